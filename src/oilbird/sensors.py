@@ -1,0 +1,84 @@
+"""What sensors measure and how they are mounted.
+
+Units are SI, times are integer nanoseconds, and axes are x forward, y left, z up.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from oilbird.geometry import Array
+
+
+@dataclass(frozen=True, eq=False)
+class PolarScan:
+    """One turn of a spinning radar, with its beams in the order in which they were measured."""
+
+    time_ns: int
+    """The middle of the sweep, as the recording states it. It may be late."""
+    power: Array
+    """(beams, bins) uint8, logarithmic. Bin k lies at `k * metres_per_bin + range_offset_m`."""
+    azimuths: Array
+    """(beams,) radians, counter-clockwise from x. They decrease when the antenna spins clockwise."""
+    period_s: float | None = None
+    """The duration of this turn, where the radar stamps its beams. None means the radar's usual period."""
+    chirp_signs: Array | None = None
+    """(beams,) +1 or -1, the sign of each beam's Doppler shift. None means +1 throughout."""
+
+
+@dataclass(frozen=True)
+class UnreadableScan:
+    """A turn of the antenna whose image cannot be used."""
+
+    time_ns: int
+    reason: str
+
+
+@dataclass(frozen=True, eq=False)
+class ImuSample:
+    time_ns: int
+    angular_velocity: Array
+    """(3,) rad/s, in the IMU's frame."""
+    acceleration: Array | None = None
+    """(3,) m/s², in the IMU's frame."""
+
+
+Measurement = PolarScan | UnreadableScan | ImuSample
+
+
+@dataclass(frozen=True, eq=False)
+class GnssTrack:
+    times_ns: Array
+    """(N,) int64, increasing."""
+    latitude_longitude_altitude: Array
+    """(N, 3) degrees, degrees, metres, on WGS 84."""
+    sigmas_m: Array | None = None
+    """(N,) the receiver's own horizontal standard deviation, where it states one."""
+
+
+@dataclass(frozen=True, eq=False)
+class SpinningRadar:
+    """True range = bin * metres_per_bin + range_offset_m + chirp sign * doppler_beta_s * (v . u),
+    for a sensor velocity v and a beam direction u."""
+
+    metres_per_bin: float
+    range_offset_m: float = 0.0
+    doppler_beta_s: float | None = None
+    """None where it is unknown, sign included. The odometry refines it, and the offset, as it goes."""
+    period_s: float = 0.25
+    T_body_sensor: Array = field(default_factory=lambda: np.eye(4))
+
+
+@dataclass(frozen=True, eq=False)
+class Imu:
+    gyro_noise_density: float = 2e-4
+    """rad/s/√Hz. The default suits a mid-range MEMS gyro."""
+    gyro_bias_walk: float = 2e-6
+    """rad/s/√s."""
+    T_body_sensor: Array = field(default_factory=lambda: np.eye(4))
+
+
+@dataclass(frozen=True, eq=False)
+class Rig:
+    radars: dict[str, SpinningRadar]
+    imu: Imu | None = None
