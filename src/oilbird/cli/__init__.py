@@ -20,11 +20,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         version=__version__,
         default_parameter=Parameter(negative=()),
         result_action="return_value",
+        suppress_keyboard_interrupt=False,
     )
     for order, verb in enumerate(VERBS):
         app.command(import_module(f"oilbird.cli.{verb}").command, name=verb, sort_key=order)
     try:
-        app(arguments, exit_on_error=False, print_error=False, suppress_keyboard_interrupt=False)
+        app(arguments, exit_on_error=False, print_error=False)
     except CycloptsError as error:
         return _fail(f"{error} See --help.", 2)
     except (OilbirdError, OSError) as error:
