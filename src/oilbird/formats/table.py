@@ -1,0 +1,221 @@
+"""Numeric text tables, as loggers, people and spreadsheets write them."""
+
+import csv
+import re
+from collections import Counter
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+
+import numpy as np
+
+from oilbird.errors import InputError
+from oilbird.files import StrPath
+from oilbird.geometry import Array
+
+NS_PER_UNIT = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+
+_SEPARATORS = (",", ";", "\t", " ")
+_COMMENT_MARKS = "#%"
+_SAMPLE_ROWS = 60
+_NUMBER = re.compile(r"[-+]?((\d+(\.\d*|,\d+)?|\.\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
+_TIME_UNITS = {
+    "s": "s|secs?|seconds?",
+    "ms": "ms|msecs?|millis|milliseconds?",
+    "us": "[uµμ]s|usecs?|micros|microseconds?",
+    "ns": "ns|nsecs?|nanos|nanoseconds?",
+}
+_UNIX_TIME_S = (3e8, 5e9)  # 1979 to 2128
+_LOGGING_PERIOD_S = (1e-3, 10.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Columns are parsed when asked for, so those that nobody reads may hold anything."""
+
+    path: Path
+    header: tuple[str, ...]
+    """In lower case; empty where the file has none."""
+    width: int
+    rows: list[str]
+    """With commas between cells, and decimal points."""
+    line_numbers: list[int]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def error(self, row: int, problem: str) -> InputError:
+        return InputError(f"{self.path}, line {self.line_numbers[row]}: {problem}")
+
+    def find(self, *names: str) -> int | None:
+        """The column with the first of these names, ignoring case, punctuation and a bracketed unit."""
+        keys = [_key(title) for title in self.header]
+        return next((keys.index(key) for key in map(_key, names) if key in keys), None)
+
+    def numbers(self, *columns: int) -> Array:
+        """(rows, columns) finite float64; every column if none is named."""
+        columns = columns or tuple(range(self.width))
+        if max(columns) >= self.width:
+            raise self.error(0, f"expected at least {max(columns) + 1} columns, found {self.width}")
+        try:
+            values = np.loadtxt(self.rows, delimiter=",", usecols=columns, ndmin=2, comments=None)
+        except ValueError:
+            raise self._first_bad_cell(columns) from None
+        if not np.isfinite(values).all():
+            raise self._first_bad_cell(columns)
+        return values
+
+    def times_ns(self, column: int = 0, unit: str | None = None) -> Array:
+        """Exact int64 nanoseconds. Unless given, the unit comes from the header, or else from the stamps."""
+        stamps = self.numbers(column)[:, 0]
+        unit = unit or self._stated_unit(column) or self._evident_unit(stamps)
+        factor = NS_PER_UNIT[unit]
+        if abs(stamps).max() * factor >= 2**63:
+            raise self.error(int(abs(stamps).argmax()), f"this stamp is too large to be in {unit}")
+        cells = (row.split(",", column + 1)[column] for row in self.rows)
+        return np.array([round(Decimal(cell) * factor) for cell in cells], dtype=np.int64)
+
+    def _stated_unit(self, column: int) -> str | None:
+        title = self.header[column] if self.header else ""
+        stated = (unit for unit, words in _TIME_UNITS.items() if re.search(rf"(\b|_)({words})\W*$", title))
+        return next(stated, None)
+
+    def _evident_unit(self, stamps: Array) -> str:
+        steps = np.diff(np.unique(stamps))
+        step = float(np.median(steps)) if len(steps) else 0.0
+        seconds_in = {unit: ns / 1e9 for unit, ns in NS_PER_UNIT.items()}
+        for unit, seconds in seconds_in.items():
+            if _UNIX_TIME_S[0] < np.median(stamps) * seconds < _UNIX_TIME_S[1] and step * seconds < 600:
+                return unit
+        # A clock that starts near zero shows its unit only through its rate.
+        if step <= 2:
+            return "s"
+        shortest, longest = _LOGGING_PERIOD_S
+        units = [unit for unit, seconds in seconds_in.items() if shortest <= step * seconds <= longest]
+        if len(units) != 1:
+            raise self.error(
+                0,
+                f"stamps {step:g} apart could be in {' or '.join(units or NS_PER_UNIT)}; "
+                "name the unit in a header, as in 'time [s]' or 'time [ms]'",
+            )
+        return units[0]
+
+    def _first_bad_cell(self, columns: tuple[int, ...]) -> InputError:
+        for row, text in enumerate(self.rows):
+            cells = text.split(",")
+            for column in columns:
+                cell = cells[column].strip()
+                if not (cell.isascii() and _NUMBER.fullmatch(cell) and np.isfinite(float(cell))):
+                    found = repr(cell) if cell else "nothing"
+                    return self.error(row, f"column {column + 1} holds {found}; put a plain number there")
+        raise AssertionError("every cell is a number")
+
+
+def read_table(path: StrPath) -> Table:
+    path = Path(path)
+    try:
+        lines = path.read_text(encoding="utf-8-sig").split("\n")
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: not UTF-8 text; save the table as UTF-8") from None
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}; check the path") from None
+
+    # A row of nothing but separators is a spreadsheet's empty row.
+    starts = (line.lstrip(' \t,;"\xa0')[:1] for line in lines)
+    filled = [index for index, start in enumerate(starts) if start and start not in _COMMENT_MARKS]
+    sample = [lines[index] for index in filled[:_SAMPLE_ROWS]]
+    separator = max(_SEPARATORS, key=lambda s: sum(max(_numeric_surplus(line, s), 0) for line in sample))
+    numeric = [_numeric_surplus(line, separator) > 0 for line in sample]
+    if not any(numeric):
+        raise InputError(f"{path}: no rows of numbers found; expected one measurement a line")
+    first = numeric.index(True)
+    width = Counter(len(_filled_cells(line, separator)) for line in sample[first:]).most_common(1)[0][0]
+    header = _header(path, lines[: filled[first]], separator, width)
+
+    indices = filled[first:]
+    rows, comma_rows = [], []
+    for index in indices:
+        row = lines[index]
+        if separator != "," or '"' in row:
+            row = ";".join(_cells(row, separator))
+            if "," in row:
+                comma_rows.append(len(rows))
+            row = row.replace(",", ".").replace(";", ",")
+        rows.append(row)
+    table = Table(path, header, len(header) or width, rows, [index + 1 for index in indices])
+    _check_widths(table)
+    if comma_rows:
+        _check_decimal_commas(table, [lines[index] for index in indices], separator, comma_rows)
+    return table
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    if '"' in line:
+        line = line.strip() if separator == " " else line
+        return [
+            c.replace(";", " ") for c in next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+        ]
+    return line.split() if separator == " " else line.split(separator)
+
+
+def _filled_cells(line: str, separator: str) -> list[str]:
+    cells = [cell.strip() for cell in _cells(line, separator)]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def _numeric_surplus(line: str, separator: str) -> int:
+    """How many more cells hold a number than hold text."""
+    return sum(1 if _NUMBER.fullmatch(cell) else -1 for cell in _filled_cells(line, separator) if cell)
+
+
+def _key(title: str) -> str:
+    return re.sub(r"[\[(].*|[\W_]", "", title.lower())
+
+
+def _header(path: Path, preamble: list[str], separator: str, width: int) -> tuple[str, ...]:
+    """The last line above the numbers that has a name for every column."""
+    for number, line in reversed(list(enumerate(preamble, start=1))):
+        text = re.sub(r" +(?=[\[(])", "", line.lstrip(_COMMENT_MARKS + " ").lower())
+        for candidate in (separator, *_SEPARATORS[:3]):
+            titles = _filled_cells(text, candidate)
+            if len(titles) == width and _numeric_surplus(text, candidate) < 0:
+                return tuple(titles)
+        titles = _filled_cells(text, separator)
+        if separator != " " and len(titles) > 2 and line.lstrip()[0] not in _COMMENT_MARKS:
+            if len(titles) > width:
+                return tuple(titles)  # the last columns may be empty; `_check_widths` decides
+            raise InputError(
+                f"{path}, line {number}: {len(titles)} names for {width} columns; "
+                "name every column, and do not use commas both in and between numbers"
+            )
+    return ()
+
+
+def _check_widths(table: Table) -> None:
+    for row, text in enumerate(table.rows):
+        found = text.count(",") + 1
+        if found > table.width:
+            found = max(text.rstrip(", \t").count(",") + 1, table.width)
+        if found != table.width:
+            raise table.error(
+                row, f"expected {table.width} columns, found {found}; repair or delete the line"
+            )
+
+
+def _check_decimal_commas(table: Table, lines: list[str], separator: str, comma_rows: list[int]) -> None:
+    """Where numbers hold both marks, one of them may group thousands."""
+
+    def first_number_with(mark: str, rows: list[int]) -> tuple[int, str] | None:
+        cells = ((row, cell.strip()) for row in rows for cell in _cells(lines[row], separator))
+        return next(((row, c) for row, c in cells if mark in c and re.fullmatch(r"[-+\d.,eE]+", c)), None)
+
+    comma = first_number_with(",", comma_rows)
+    point = first_number_with(".", [row for row, line in enumerate(lines) if "." in line])
+    if comma and point:
+        raise table.error(
+            max(comma, point)[0],
+            f"numbers such as {comma[1]} and {point[1]} mix commas and points; "
+            "use one decimal mark and no thousands separator",
+        )
