@@ -1,0 +1,101 @@
+"""RADIATE: numbered polar images, one small file for each GPS/IMU sample, and an index of times for each."""
+
+import re
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from oilbird.errors import InputError
+from oilbird.formats.folders import drive_root, note_absent, scan_images
+from oilbird.formats.logs import ImuLog, track_from_fixes
+from oilbird.formats.png import last_number
+from oilbird.formats.polar_image import PolarLayout
+from oilbird.formats.polar_recording import PolarRecording, PolarSource
+from oilbird.formats.recording import Recording, Request
+from oilbird.geometry import Array
+from oilbird.sensors import GnssTrack, SpinningRadar
+
+RADAR = SpinningRadar(metres_per_bin=0.173611, period_s=0.24982)
+LAYOUT = PolarLayout(beams="columns")
+
+_SCANS = "Navtech_Polar"
+_SAMPLES = "GPS_IMU_Twist"
+# The digits after the point count nanoseconds and have no leading zeros: 7.15000 is 7.000015 s.
+_INDEX_LINE = re.compile(r"frame:\s*(\d+)\s+time:\s*(\d{1,10})\.(\d{1,9})\b", re.IGNORECASE)
+# A sample file starts with a fix (3 numbers), its covariance (9), a quaternion (4) and the gyro (3).
+_FIX, _VARIANCES, _GYRO = slice(0, 3), [3, 7], slice(16, 19)
+_Z_DOWN_TO_Z_UP = np.array([1.0, -1.0, -1.0])
+
+
+def recognises(path: Path) -> bool:
+    return drive_root(path, _SCANS) is not None
+
+
+def read(path: Path, request: Request) -> Recording:
+    root = drive_root(path, _SCANS) or path
+    notes: list[str] = []
+    images, stamps_ns = _indexed_scans(root, notes)
+    folder = root / _SAMPLES
+    samples = cache(lambda: _read_samples(folder, notes))
+
+    def read_imu() -> ImuLog:
+        # The accelerations have had gravity removed, so they are not raw measurements.
+        times_ns, values = samples()
+        return ImuLog(folder, times_ns, values[:, _GYRO] * _Z_DOWN_TO_Z_UP)
+
+    def read_gnss() -> GnssTrack:
+        times_ns, values = samples()
+        return track_from_fixes(folder, times_ns, values[:, _FIX], values[:, _VARIANCES])
+
+    logs = (read_imu, read_gnss) if folder.is_dir() else (None, None)
+    return PolarRecording(
+        PolarSource("RADIATE", root, images, stamps_ns, RADAR, LAYOUT, notes, *logs), request
+    )
+
+
+def _read_index(path: Path) -> dict[int, int]:
+    """Nanoseconds by frame number, in the order of the frames."""
+    try:
+        lines = _INDEX_LINE.findall(path.read_text(encoding="utf-8-sig"))
+    except (OSError, UnicodeError) as error:
+        raise InputError(f"{path} holds the times and cannot be read ({error}); restore it") from error
+    if not lines:
+        raise InputError(f"{path} has no lines of the form 'Frame: N Time: S.NS'; restore it")
+    return dict(sorted((int(frame), int(seconds) * 10**9 + int(ns)) for frame, seconds, ns in lines))
+
+
+def _indexed_scans(root: Path, notes: list[str]) -> tuple[list[Path], Array]:
+    present = {float(last_number(image) or -1): image for image in scan_images(root / _SCANS, notes)}
+    index_file = root / f"{_SCANS}.txt"
+    index = _read_index(index_file)
+    frames = [frame for frame in index if frame in present]
+    if not frames:
+        raise InputError(f"no scans were found in {root / _SCANS} that {index_file.name} lists")
+    note_absent(notes, index_file, len(index) - len(frames))
+    if unlisted := len(present) - len(frames):
+        notes.append(f"Images without a time in {index_file.name} are ignored: {unlisted}.")
+    return [present[frame] for frame in frames], np.array([index[frame] for frame in frames])
+
+
+def _read_samples(folder: Path, notes: list[str]) -> tuple[Array, Array]:
+    samples: dict[int, list[float]] = {}
+    unusable = set()
+    for frame, time_ns in _read_index(folder.with_suffix(".txt")).items():
+        if time_ns in samples:  # most samples are stored twice
+            continue
+        try:
+            cells = (folder / f"{frame:06d}.txt").read_text(encoding="utf-8-sig").replace(",", " ").split()
+            values = [float(cell) for cell in cells[: _GYRO.stop + 1]]
+        except (OSError, ValueError):
+            values = []
+        # A number after the gyro's shows that the file was not cut off inside them.
+        if len(values) > _GYRO.stop and np.isfinite(values[_GYRO]).all():
+            samples[time_ns] = values
+        else:
+            unusable.add(time_ns)
+    if not samples:
+        raise InputError(f"{folder} holds no readable samples")
+    if lost := len(unusable - samples.keys()):
+        notes.append(f"Samples in {folder.name} are missing or damaged: {lost}.")
+    return np.array(list(samples)), np.array(list(samples.values()))

@@ -1,0 +1,70 @@
+"""Choosing the reader for a path."""
+
+import os
+from collections.abc import Iterator
+from importlib import import_module
+from pathlib import Path
+from typing import Protocol, cast
+
+from oilbird.errors import InputError
+from oilbird.files import StrPath
+from oilbird.formats.recording import Recording, Request
+from oilbird.sensors import Rig
+
+ENTRY_POINT_GROUP = "oilbird.readers"
+DATA_SET_READERS = ("radiate", "boreas", "oxford", "mulran")
+GENERAL_READERS = ("polar_folder",)
+
+
+class Reader(Protocol):
+    """Usually a module."""
+
+    def recognises(self, path: Path) -> bool:
+        """A quick look at an absolute path that exists."""
+
+    def read(self, path: Path, request: Request) -> Recording: ...
+
+
+def open_recording(
+    path: StrPath,
+    *,
+    rig: StrPath | Rig | None = None,
+    jump: int = 0,
+    n_scans: int | None = None,
+    imu: bool = True,
+) -> Recording:
+    """Open `n_scans` scans, starting `jump` scans in.
+
+    A rig file overrides the values that it states; a `Rig` replaces the recording's own.
+    """
+    request = Request(rig, jump, n_scans, imu)
+    # Links are not resolved: a drive's radar folder is often a link to another disk.
+    location = Path(os.path.abspath(path))  # noqa: PTH100
+    if not location.exists():
+        raise InputError(f"{path} does not exist; give the folder of a recording")
+    broken_plugins: list[str] = []
+    for reader in _readers(broken_plugins):
+        if reader.recognises(location):
+            recording = reader.read(location, request)
+            recording.notes += broken_plugins
+            return recording
+    advice = "give the folder of one Oxford, Boreas, MulRan or RADIATE drive, or a folder of polar PNG images"
+    raise InputError(". ".join([f"no scans were found in {path}; {advice}", *broken_plugins]))
+
+
+def _readers(broken_plugins: list[str]) -> Iterator[Reader]:
+    """Plug-ins come before the general readers, which would claim any folder of images."""
+    yield from map(_built_in, DATA_SET_READERS)
+
+    from importlib.metadata import entry_points
+
+    for entry in sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda entry: entry.name):
+        try:
+            yield entry.load()
+        except Exception as error:  # another package's fault must not disable the other readers
+            broken_plugins.append(f"The reader plug-in '{entry.name}' cannot be loaded: {error}")
+    yield from map(_built_in, GENERAL_READERS)
+
+
+def _built_in(name: str) -> Reader:
+    return cast(Reader, import_module(f"oilbird.formats.{name}"))

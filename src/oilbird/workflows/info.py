@@ -1,0 +1,92 @@
+"""What a recording holds and what reading it assumes, ending with its rig file."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from oilbird.files import StrPath
+from oilbird.formats import Recording, open_recording
+from oilbird.formats.recording import IncompleteRigError
+from oilbird.formats.rig_file import format_rig_file
+from oilbird.geometry import Array, format_time
+from oilbird.sensors import PolarScan
+
+LONG_INTERVAL_TURNS = 1.5
+RECOVERY_SCANS = 8
+MOST_INTERVALS_LISTED = 20
+
+
+def describe(path: StrPath, *, rig: StrPath | None = None, jump: int = 0, n_scans: int | None = None) -> str:
+    try:
+        recording = open_recording(path, rig=rig, jump=jump, n_scans=n_scans)
+    except IncompleteRigError as error:
+        summary = [f"{path} holds polar images from an unknown radar. Fill in metres_per_bin below."]
+        intervals, notes, tables = [], error.notes, error.tables
+    else:
+        summary = [f"{label:<10} {text}" for label, text in _summary(recording)]
+        period_s = next(iter(recording.rig.radars.values())).period_s
+        intervals = long_intervals(recording.scan_times_ns, period_s, first_scan=jump)
+        notes, tables = recording.notes, recording.rig_tables()
+    if (unlisted := len(intervals) - MOST_INTERVALS_LISTED) > 0:
+        intervals[-unlisted:] = [f"and {unlisted} more"]
+    sections = [
+        summary,
+        _section("Long intervals, judged from the stamps alone", intervals),
+        _section("Notes", notes),
+        ["# To change any of this, save these lines as rig.toml in the folder, or pass them with --rig."],
+    ]
+    return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n" + format_rig_file(tables)
+
+
+def long_intervals(times_ns: Array, period_s: float, first_scan: int = 0) -> list[str]:
+    """Late stamps catch up afterwards, through intervals shorter than a turn. After a gap they do not."""
+    turns = np.diff(times_ns) / 1e9 / period_s
+    lines = []
+    for index in np.flatnonzero(turns > LONG_INTERVAL_TURNS):
+        following = turns[index + 1 :][:RECOVERY_SCANS]
+        if (1 - following[following <= LONG_INTERVAL_TURNS]).sum() > 0.25:
+            verdict = "looks like late stamps"
+        elif len(following) < RECOVERY_SCANS / 2:
+            verdict = "too near the end to tell late stamps from a gap"
+        else:
+            missing = round(turns[index]) - 1
+            verdict = f"looks like a gap of {missing} scan{'s' * (missing != 1)}"
+        lines.append(f"{turns[index] * period_s:.2f} s before scan {first_scan + index + 1}: {verdict}")
+    return lines
+
+
+def _section(title: str, lines: list[str]) -> list[str]:
+    return [title, *(f"  {line}" for line in lines)] if lines else []
+
+
+def _summary(recording: Recording) -> Iterator[tuple[str, str]]:
+    yield "Recording", f"{recording.path} ({recording.format})"
+    yield "Scans", _span(recording.scan_times_ns)
+    yield "Radar", _radar(recording)
+    yield "Gyro", _span(recording.imu_times_ns)
+    gnss, reference = recording.gnss(), recording.reference()
+    yield "GNSS", _span(gnss.times_ns) if gnss else "none"
+    if reference is None:
+        yield "Reference", "none"
+    else:
+        kind = "with headings" if reference.oriented else "positions only"
+        yield "Reference", f"{_span(reference.times_ns)}; {reference.length_m:.0f} m, {kind}"
+
+
+def _span(times_ns: Array) -> str:
+    if not len(times_ns):
+        return "none"
+    duration_s = (times_ns[-1] - times_ns[0]) / 1e9
+    rate = f" ({(len(times_ns) - 1) / duration_s:.1f} Hz)" if duration_s else ""
+    return f"{len(times_ns)} in {duration_s:.1f} s{rate}, from {format_time(times_ns[0])[:-6]}"
+
+
+def _radar(recording: Recording) -> str:
+    scan = next((scan for scan in recording if isinstance(scan, PolarScan)), None)
+    if scan is None:
+        return "no scan can be read"
+    radar = next(iter(recording.rig.radars.values()))
+    beams, bins = scan.power.shape
+    spin = "clockwise" if scan.azimuths[-1] < scan.azimuths[0] else "counter-clockwise"
+    chirps = ", alternating chirps" if scan.chirp_signs is not None and np.ptp(scan.chirp_signs) else ""
+    return f"{beams} beams of {bins} bins, to {bins * radar.metres_per_bin:.0f} m, {spin}{chirps}"
