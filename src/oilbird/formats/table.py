@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import chain, zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -16,15 +17,18 @@ from oilbird.geometry import Array
 NS_PER_UNIT = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 
 _SEPARATORS = (",", ";", "\t", " ")
-_COMMENT_MARKS = "#%"
+_COMMENT_MARKS = "#%`"
+_FILLED_LINE = re.compile(rf'[\s,;"]*([^\s,;"{_COMMENT_MARKS}]|#[A-Z/0]+[!?])')  # "#REF!" is a broken cell
 _SAMPLE_ROWS = 60
 _NUMBER = re.compile(r"[-+]?((\d+(\.\d*|,\d+)?|\.\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
+_TIME_NAMES = ("timestamp", "time", "t", "stamp", "gps time", "unix time", "utc time", "seconds")
 _TIME_UNITS = {
     "s": "s|secs?|seconds?",
     "ms": "ms|msecs?|millis|milliseconds?",
     "us": "[uµμ]s|usecs?|micros|microseconds?",
     "ns": "ns|nsecs?|nanos|nanoseconds?",
 }
+_UNIT = re.compile(rf"\W*({'|'.join(_TIME_UNITS.values())}|[mck]?m|metres|meters|deg|degrees|rad|.*/s.*|)\W*")
 _UNIX_TIME_S = (3e8, 5e9)  # 1979 to 2128
 _LOGGING_PERIOD_S = (1e-3, 10.0)
 
@@ -51,6 +55,9 @@ class Table:
         """The column with the first of these names, ignoring case, punctuation and a bracketed unit."""
         keys = [_key(title) for title in self.header]
         return next((keys.index(key) for key in map(_key, names) if key in keys), None)
+
+    def find_time(self) -> int | None:
+        return self.find(*(name + unit for name in _TIME_NAMES for unit in ("", "sec", *NS_PER_UNIT)))
 
     def numbers(self, *columns: int) -> Array:
         """(rows, columns) finite float64; every column if none is named."""
@@ -114,15 +121,13 @@ class Table:
 def read_table(path: StrPath) -> Table:
     path = Path(path)
     try:
-        lines = path.read_text(encoding="utf-8-sig").split("\n")
+        lines = path.read_text(encoding="utf-8-sig").replace("−", "-").split("\n")
     except UnicodeDecodeError:
         raise InputError(f"{path}: not UTF-8 text; save the table as UTF-8") from None
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}; check the path") from None
 
-    # A row of nothing but separators is a spreadsheet's empty row.
-    starts = (line.lstrip(' \t,;"\xa0')[:1] for line in lines)
-    filled = [index for index, start in enumerate(starts) if start and start not in _COMMENT_MARKS]
+    filled = [index for index, line in enumerate(lines) if _FILLED_LINE.match(line)]
     sample = [lines[index] for index in filled[:_SAMPLE_ROWS]]
     separator = max(_SEPARATORS, key=lambda s: sum(max(_numeric_surplus(line, s), 0) for line in sample))
     numeric = [_numeric_surplus(line, separator) > 0 for line in sample]
@@ -130,22 +135,21 @@ def read_table(path: StrPath) -> Table:
         raise InputError(f"{path}: no rows of numbers found; expected one measurement a line")
     first = numeric.index(True)
     width = Counter(len(_filled_cells(line, separator)) for line in sample[first:]).most_common(1)[0][0]
-    header = _header(path, lines[: filled[first]], separator, width)
+    header = _header(path, lines[: filled[first]], sample[first], separator, width)
 
     indices = filled[first:]
-    rows, comma_rows = [], []
+    rows, has_decimal_commas = [], False
     for index in indices:
         row = lines[index]
         if separator != "," or '"' in row:
             row = ";".join(_cells(row, separator))
-            if "," in row:
-                comma_rows.append(len(rows))
+            has_decimal_commas |= "," in row
             row = row.replace(",", ".").replace(";", ",")
         rows.append(row)
     table = Table(path, header, len(header) or width, rows, [index + 1 for index in indices])
     _check_widths(table)
-    if comma_rows:
-        _check_decimal_commas(table, [lines[index] for index in indices], separator, comma_rows)
+    if has_decimal_commas:
+        _check_decimal_marks(table, [lines[index] for index in indices], separator)
     return table
 
 
@@ -155,7 +159,9 @@ def _cells(line: str, separator: str) -> list[str]:
         return [
             c.replace(";", " ") for c in next(csv.reader([line], delimiter=separator, skipinitialspace=True))
         ]
-    return line.split() if separator == " " else line.split(separator)
+    if separator == " ":
+        return line.replace("\xa0", "'").split()  # a no-break space groups thousands; it is no separator
+    return line.split(separator)
 
 
 def _filled_cells(line: str, separator: str) -> list[str]:
@@ -174,22 +180,28 @@ def _key(title: str) -> str:
     return re.sub(r"[\[(].*|[\W_]", "", title.lower())
 
 
-def _header(path: Path, preamble: list[str], separator: str, width: int) -> tuple[str, ...]:
-    """The last line above the numbers that has a name for every column."""
+def _header(path: Path, preamble: list[str], first_row: str, separator: str, width: int) -> tuple[str, ...]:
+    """The last line above the numbers that names every column, with the units of a line below it."""
+    units: list[str] = []
     for number, line in reversed(list(enumerate(preamble, start=1))):
-        text = re.sub(r" +(?=[\[(])", "", line.lstrip(_COMMENT_MARKS + " ").lower())
-        for candidate in (separator, *_SEPARATORS[:3]):
-            titles = _filled_cells(text, candidate)
-            if len(titles) == width and _numeric_surplus(text, candidate) < 0:
-                return tuple(titles)
+        text = re.sub(r"(?<=\w) +(?=[\[(])", "", line.lstrip(_COMMENT_MARKS + " ").lower())
         titles = _filled_cells(text, separator)
-        if separator != " " and len(titles) > 2 and line.lstrip()[0] not in _COMMENT_MARKS:
-            if len(titles) > width:
-                return tuple(titles)  # the last columns may be empty; `_check_widths` decides
-            raise InputError(
-                f"{path}, line {number}: {len(titles)} names for {width} columns; "
-                "name every column, and do not use commas both in and between numbers"
-            )
+        if all(map(_UNIT.fullmatch, titles)):
+            units = units or titles
+            continue
+        spellings = (_filled_cells(text, mark) for mark in (*_SEPARATORS[:3], separator))
+        fitting = next((cells for cells in spellings if len(cells) == width), None)
+        if not fitting and separator != " " and len(titles) > 2:
+            if width < len(titles) <= len(_cells(first_row, separator)):
+                fitting = titles  # the last columns are empty
+            elif _FILLED_LINE.match(line):
+                raise InputError(
+                    f"{path}, line {number}: {len(titles)} names for {width} columns; "
+                    "name every column, and do not use commas both in and between numbers"
+                )
+        if fitting and not all(map(_NUMBER.fullmatch, fitting)):
+            named = zip_longest(fitting, (unit.strip("[]()-") for unit in units[: len(fitting)]))
+            return tuple(f"{title}[{unit}]" if unit else title for title, unit in named)
     return ()
 
 
@@ -204,18 +216,20 @@ def _check_widths(table: Table) -> None:
             )
 
 
-def _check_decimal_commas(table: Table, lines: list[str], separator: str, comma_rows: list[int]) -> None:
-    """Where numbers hold both marks, one of them may group thousands."""
-
-    def first_number_with(mark: str, rows: list[int]) -> tuple[int, str] | None:
-        cells = ((row, cell.strip()) for row in rows for cell in _cells(lines[row], separator))
-        return next(((row, c) for row, c in cells if mark in c and re.fullmatch(r"[-+\d.,eE]+", c)), None)
-
-    comma = first_number_with(",", comma_rows)
-    point = first_number_with(".", [row for row, line in enumerate(lines) if "." in line])
-    if comma and point:
-        raise table.error(
-            max(comma, point)[0],
-            f"numbers such as {comma[1]} and {point[1]} mix commas and points; "
-            "use one decimal mark and no thousands separator",
+def _check_decimal_marks(table: Table, lines: list[str], separator: str) -> None:
+    """Refuse a mark that could be grouping thousands everywhere that it appears."""
+    for mark, other in (",.", ".,"):
+        grouped = re.compile(rf"[-+]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+([{other}]\d+)?")
+        cells = (
+            (row, cell.strip())
+            for row, line in enumerate(lines)
+            if mark in line
+            for cell in _cells(line, separator)
         )
+        marked = ((row, cell) for row, cell in cells if mark in cell and not cell.strip("+-.,0123456789"))
+        first = next(marked, None)
+        if first and all(grouped.fullmatch(cell) for _, cell in chain([first], marked)):
+            raise table.error(
+                first[0],
+                f"'{mark}' in {first[1]} may group thousands; write numbers with a decimal point only",
+            )

@@ -3,6 +3,7 @@
 Whatever the file's own axes, the poses of radar data sets come out with x forward, y left and z up.
 """
 
+import re
 from itertools import accumulate
 
 import numpy as np
@@ -13,7 +14,6 @@ from oilbird.formats.table import Table, read_table
 from oilbird.geometry import Array, Trajectory, format_time
 from oilbird.sensors import GnssTrack
 
-_TIME_NAMES = ("timestamp", "time", "t", "stamp", "gps time", "unix time", "utc time", "seconds")
 _T_DOWN_UP = np.diag([1.0, -1.0, -1.0, 1.0])
 """Between x forward, y right, z down and x forward, y left, z up; its own inverse."""
 _ROTATION_TOLERANCE = 0.02  # files are rounded, some to two decimals
@@ -28,7 +28,8 @@ def read_trajectory(path: StrPath) -> Trajectory:
         return _boreas(table)
     if _latitude_longitude(table):
         return local_trajectory(_gnss(table))
-    if position := _position_columns(table):
+    position = _position_columns(table)
+    if position and position != [3, 7, 11]:  # those are the translation in a KITTI matrix
         return _by_name(table, position)
     return _by_width(table)
 
@@ -94,12 +95,17 @@ def _boreas(table: Table) -> Trajectory:
 
 
 def _by_name(table: Table, position: list[int]) -> Trajectory:
-    rotations = None
-    for pattern in ("q{}", "q_RS_{}", "quat_{}", "orientation_{}"):
-        if quaternion := _named(table, *map(pattern.format, "xyzw")):
-            rotations = _from_quaternions(table, quaternion)
-    if rotations is None and table.width == 8 and position == [1, 2, 3]:
-        raise InputError(f"{table.path}: name the quaternion's columns qx, qy, qz and qw, or remove them")
+    for title in (table.header[column] for column in position):
+        if re.search(r"[\[(](mm|cm|km|ft|deg)", title):
+            raise InputError(f"{table.path}: column '{title}' is not in metres; convert it")
+    patterns = ("q{}", "q_RS_{}", "quat_{}", "orientation_{}")
+    found = ([table.find(pattern.format(axis)) for axis in "xyzw"] for pattern in patterns)
+    quaternion = max(([column for column in columns if column is not None] for columns in found), key=len)
+    if len(quaternion) != 4 and (quaternion or (table.width == 8 and position == [1, 2, 3])):
+        raise InputError(
+            f"{table.path}: a quaternion needs columns named qx, qy, qz and qw; name or remove them"
+        )
+    rotations = _from_quaternions(table, quaternion) if quaternion else None
     return _timed(table, _time_column(table), _poses(table.numbers(*position), rotations))
 
 
@@ -144,13 +150,11 @@ def _position_columns(table: Table) -> list[int]:
     spellings = [[pattern.format(axis) for axis in "xyz"] for pattern in patterns]
     spellings += [["easting", "northing", "altitude"], ["east", "north", "up"]]
     found = (_named(table, *names) or _named(table, *names[:2]) for names in spellings)
-    columns = next(filter(None, found), [])
-    return columns if table.width != 12 or (0 not in columns[:1] and columns != [3, 7, 11]) else []
+    return next(filter(None, found), [])
 
 
 def _time_column(table: Table) -> int:
-    units = ("", "_s", "_sec", "_ms", "_us", "_ns")
-    column = table.find(*(name + unit for name in _TIME_NAMES for unit in units))
+    column = table.find_time()
     if column is None:
         raise InputError(
             f"{table.path}: none of {', '.join(table.header)} is a time; name that column 'time'"
