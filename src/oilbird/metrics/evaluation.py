@@ -93,9 +93,8 @@ def evaluate(
     planar = any(flat) and all(map(alignment.is_level, both))
     projected = planar and not all(flat)
     if projected:
-        notes.append(
-            f"Only the {'estimate' if flat[0] else 'reference'} is planar, so height, roll and pitch are not scored."
-        )
+        name = "estimate" if flat[0] else "reference"
+        notes.append(f"Only the {name} is planar, so both are scored in the plane: no height, roll or pitch.")
     axes = 2 if planar else 3
     source, target = (poses[:, :3, 3] * (np.arange(3) < axes) for poses in both)
     fitted_scale = alignment.fit_scale(source[:, :axes], target[:, :axes])
