@@ -74,14 +74,14 @@ def meet(scatterers: Array, track: Array, period_s: float, reach_m: float, echoe
                 cosine = unit_x * normal_x + unit_y * normal_y
                 incidence = (unit_y * normal_x - unit_x * normal_y) * math.copysign(1.0, cosine)
                 facing, slant = abs(cosine), abs(incidence)
-                gain = 0.08 + facing**2 + 12 / (1 + (slant / 0.08) ** 2) ** 2  # diffuse, and a specular flash
+                gain = 0.2 + facing**2 + 12 / (1 + (slant / 0.08) ** 2) ** 2  # diffuse, and a specular flash
             phase = patch[shapes.PHASE]
             if phase != 0:
                 aspect = unit_x * (phase - 4.1) / 3 + unit_y * (2 * (7 * phase % 1) - 1)
                 gain *= 1 + 0.9 * math.sin(phase + _TWINKLE_PER_RADIAN * aspect)
             # Near things lie under the beam, and the receiver makes up for most of the loss with range.
             relative = distance / _BEST_RANGE_M
-            gain *= 2 * relative**2 / (1 + relative**3 * math.sqrt(relative))
+            gain *= 2 * relative**2 / (1 + relative**3)
 
             echo = echoes[count]
             echo[BEAM] = beam

@@ -16,7 +16,7 @@ _CLEARANCE_M = 2.2  # what a map shows this close to the route is the trace of t
 _CHANGE_PATCH_M = 8.0
 _PARKING_M = 3.6
 _NEIGHBOURS = 16
-_PIXEL = shapes.Material(27, 6, 5)  # a map's walls are several pixels thick, and their losses add up
+_PIXEL = shapes.Material(32, 7, 3)  # a map's walls are several pixels thick, and their losses add up
 
 
 @dataclass(frozen=True, eq=False)

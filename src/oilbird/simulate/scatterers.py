@@ -28,15 +28,15 @@ class Material:
     loss_db: float
 
 
-MASONRY = Material(30, 6, 24)
-FENCE = Material(24, 5, 5)
-KERB = Material(10, 4, 0)
-FOLIAGE = Material(23, 5, 2)
-GROUND = Material(9, 6, 0)
-POLE = Material(43, 4, 4)
-BODYWORK = Material(33, 7, 7)  # the radar is on the roof, so part of the beam passes over a car
-LORRY = Material(36, 7, 25)
-LINING = Material(30, 0, 60)
+MASONRY = Material(35, 7, 18)
+FENCE = Material(29, 5, 4)
+KERB = Material(15, 4, 0)
+FOLIAGE = Material(28, 5, 1.2)
+GROUND = Material(15, 6, 0)
+POLE = Material(48, 5, 4)
+BODYWORK = Material(37, 7, 7)  # the radar is on the roof, so part of the beam passes over a car
+LORRY = Material(41, 7, 25)
+LINING = Material(35, 0, 60)
 
 
 def patches(positions: Array, material: Material, rng: np.random.Generator) -> Array:

@@ -21,14 +21,14 @@ PERIOD_S = 0.25
 
 _BEAM_WIDTH_DEG = 1.8
 _BEAM_SIGMA = _BEAM_WIDTH_DEG / 360 * BEAMS / np.sqrt(16 * np.log(2))  # out and back, in beams
-_RANGE_SIGMA_M = 0.13
+_RANGE_SIGMA_M = 0.17
 _CELL_M = 0.18  # a Navtech's bins are finer than its resolution, so it is enough to draw every few
 _COUNTS_PER_DB = 2.0
-_NOISE_COUNTS = 11.0
+_NOISE_COUNTS = 8.0
 _FADING_DB = 3.0
-_GHOST = 10**-2.2
-_SIDELOBES = 10**-5.6
-_SATURATION = 10**5.5
+_GHOST = 10**-2.0
+_SIDELOBES = 1e-6
+_SATURATION = 10**5.8
 _BEARING_JITTER_BEAMS = 0.05
 
 
@@ -80,7 +80,7 @@ class Renderer:
         self._background = _background(self._ranges, weather).astype(np.float32)
         self._leakage = _leakage(self._ranges[self._ranges < 4]).astype(np.float32)
         # Cutting each beam's noise from one long strip is much quicker than drawing it anew.
-        field = gaussian_filter1d(stream("noise", seed).normal(size=(2, 2**19)), 0.7)
+        field = gaussian_filter1d(stream("noise", seed).normal(size=(2, 2**19)), 1.3)
         strip = (field**2).sum(axis=0)
         self._noise = sliding_window_view((strip / strip.mean()).astype(np.float32), len(cells))
 
@@ -175,8 +175,8 @@ def _ghosts(echoes: Array) -> Array:
 def _background(ranges: Array, weather: float) -> Array:
     """The mean power with nothing in sight: the receiver's noise, the road's surface and rain."""
     ranges = ranges.clip(0.1)
-    road = 1.2 * np.exp(-0.5 * (np.log(ranges / 20) / 0.6) ** 2)
-    return 1 + road + 12 * weather * np.exp(-ranges / 15)
+    road = 0.7 * np.exp(-0.5 * (np.log(ranges / 20) / 0.6) ** 2)
+    return 1 + road + 6 * weather * np.exp(-ranges / 15)
 
 
 def _leakage(ranges: Array) -> Array:
