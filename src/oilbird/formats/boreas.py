@@ -28,8 +28,7 @@ _DMU = "imu/dmu_imu.csv"
 _APPLANIX_IMU = "applanix/imu_raw.csv"
 _T_UP_DOWN = np.diag([1.0, -1.0, -1.0, 1.0])
 """The data set's radar frame has y right and z down."""
-_T_BODY_APPLANIX_IMU = np.diag([-1.0, 1.0, -1.0, 1.0])
-"""x backwards and y left put z down. The data set's notes say up; its authors' STEAM and DRO use down."""
+_HALF_GRAVITY = 4.9
 
 
 def recognises(path: Path) -> bool:
@@ -51,6 +50,8 @@ def read(path: Path, request: Request) -> Recording:
         with noting_damage(notes, "radar's calibration"):
             radar = _calibrated(radar, calibration)
     layout = PolarLayout(header=True, header_flag="chirp" if stamps_ns[0] > CHIRP_FLAG_AFTER_NS else "unused")
+    read_imu = _read_dmu if (root / _DMU).exists() else _read_applanix_imu
+    gps = first_existing(root, "applanix/gps_post_process.csv")
     source = PolarSource(
         "Boreas",
         root,
@@ -59,10 +60,8 @@ def read(path: Path, request: Request) -> Recording:
         radar,
         layout,
         notes,
-        read_imu=partial(_read_imu, root, notes) if first_existing(root, _DMU, _APPLANIX_IMU) else None,
-        read_gnss=partial(_read_gnss, gps)
-        if (gps := first_existing(root, "applanix/gps_post_process.csv"))
-        else None,
+        read_imu=partial(read_imu, root, notes) if first_existing(root, _DMU, _APPLANIX_IMU) else None,
+        read_gnss=partial(_read_gnss, gps) if gps else None,
         reference_file=first_existing(root, "applanix/radar_poses.csv"),
     )
     return PolarRecording(source, request)
@@ -82,16 +81,23 @@ def _calibrated(radar: SpinningRadar, path: Path) -> SpinningRadar:
         raise InputError(f"{path} should give radar_offset and radar_doppler_beta as numbers") from error
 
 
-def _read_imu(root: Path, notes: list[str]) -> ImuLog:
-    if (root / _DMU).exists():
-        path, columns, T_body_imu = root / _DMU, (1, 2, 3, 4, 5, 6), _dmu_mount(root / "calib", notes)
-    else:
-        path, columns, T_body_imu = root / _APPLANIX_IMU, (3, 2, 1, 6, 5, 4), _T_BODY_APPLANIX_IMU
-    table = read_table(path)
-    values = table.numbers(*columns)
-    return ImuLog(
-        path, table.times_ns(), values[:, :3], values[:, 3:], replace(IMU, T_body_sensor=T_body_imu)
-    )
+def _read_dmu(root: Path, notes: list[str]) -> ImuLog:
+    table = read_table(root / _DMU)
+    values = table.numbers(1, 2, 3, 4, 5, 6)
+    sensor = replace(IMU, T_body_sensor=_dmu_mount(root / "calib", notes))
+    return ImuLog(table.path, table.times_ns(), values[:, :3], values[:, 3:], sensor)
+
+
+def _read_applanix_imu(root: Path, notes: list[str]) -> ImuLog:
+    """Its x points backwards and its y left, which puts z down.
+
+    The data set's notes say up and its authors' STEAM and DRO say down, so gravity decides.
+    """
+    table = read_table(root / _APPLANIX_IMU)
+    values = table.numbers(3, 2, 1, 6, 5, 4)
+    z_up = np.median(values[:, 5]) > _HALF_GRAVITY
+    values *= np.tile([-1, 1, 1 if z_up else -1], 2)
+    return ImuLog(table.path, table.times_ns(), values[:, :3], values[:, 3:], IMU)
 
 
 def _dmu_mount(calib: Path, notes: list[str]) -> Array:
