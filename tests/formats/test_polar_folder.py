@@ -104,6 +104,12 @@ def test_a_list_of_times_may_name_absent_frames_but_must_cover_the_rest(tmp_path
         open_recording(tmp_path)
 
 
+def test_frame_numbers_never_stand_in_for_times(tmp_path):
+    save(plain(tmp_path) / "timestamps.txt", "frame\n0\n1\n2\n")
+    with pytest.raises(InputError, match="no times"):
+        open_recording(tmp_path)
+
+
 @pytest.mark.parametrize("names_are_times", [False, True])
 def test_times_come_from_headers(tmp_path, names_are_times):
     starts = [START_US, START_US + PERIOD_US, START_US + 5 * PERIOD_US]

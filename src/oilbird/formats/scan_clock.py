@@ -102,6 +102,8 @@ def _listed_stamps(images: list[Path], index: Path, notes: list[str]) -> Array:
     numbered = table.width > 1 and column != 0 and 1 in np.diff(table.numbers(0)[:, 0])
     if numbered:
         listed_frames = table.numbers(0)[:, 0]
+    elif column is None and table.find("frame", "index", "id", "scan") == 0:
+        raise InputError(f"{index} holds frame numbers but no times; add a column called 'time'")
     listed_ns = table.times_ns(column or int(numbered))
 
     row_of_frame = {frame: row for row, frame in enumerate(listed_frames)}
