@@ -59,7 +59,9 @@ class Drive:
     @property
     def rig(self) -> Rig:
         radar, imu = self.conditions.radar, self.conditions.imu
-        nominal = SpinningRadar(radar.metres_per_bin, radar.range_offset_m, radar.doppler_beta_s, PERIOD_S)
+        nominal = SpinningRadar(
+            radar.metres_per_bin, radar.range_offset_m, radar.doppler_beta_s, period_s=PERIOD_S
+        )
         return Rig({"radar": nominal}, Imu(imu.gyro_noise_density, imu.gyro_bias_walk) if imu else None)
 
     @property

@@ -29,7 +29,9 @@ _SEAM_BEAMS = 30  # a scatterer this close to the seam may be met at both ends o
 _NEAREST_M = 1.0
 _BEST_RANGE_M = 14.0
 _TWINKLE_PER_RADIAN = 14.0
-_SHADOW_GAP_M = 0.5  # a surface does not shade itself
+_GLINT_ACROSS_M = 0.4
+_GLINT_ALONG_M = 0.2
+_SHADOW_GAP_M = 0.6  # a surface does not shade itself
 _FAINTEST = 0.2
 
 
@@ -78,10 +80,14 @@ def meet(scatterers: Array, track: Array, period_s: float, reach_m: float, echoe
             phase = patch[shapes.PHASE]
             if phase != 0:
                 aspect = unit_x * (phase - 4.1) / 3 + unit_y * (2 * (7 * phase % 1) - 1)
-                gain *= 1 + 0.9 * math.sin(phase + _TWINKLE_PER_RADIAN * aspect)
+                cycle = np.float32(phase + _TWINKLE_PER_RADIAN * aspect)
+                gain *= 1 + 0.9 * np.sin(cycle)
+                # Glint: as the parts of a patch interfere, its apparent centre wanders.
+                beam += _GLINT_ACROSS_M / distance * per_radian * np.cos(cycle)
+                distance += _GLINT_ALONG_M * np.cos(np.float32(0.6) * cycle + np.float32(11 * phase))
             # Near things lie under the beam, and the receiver makes up for most of the loss with range.
             relative = distance / _BEST_RANGE_M
-            gain *= 2 * relative**2 / (1 + relative**3)
+            gain *= 2 * relative**2 / (1 + relative**3 * math.sqrt(relative))
 
             echo = echoes[count]
             echo[BEAM] = beam

@@ -15,7 +15,7 @@ from oilbird.simulate.town import LANES_M, Town
 Itinerary = Literal["loop", "reverse", "wander", "straight"]
 Lane = Literal["inner", "outer"]
 
-_CRUISE_SPEED = 15.0
+_CRUISE_SPEED = 14.0
 _OPENINGS = {
     "loop": [(0, 0), (1, 0), (2, 0), (2, 1), (1, 1), (0, 1), (0, 0), (1, 0), (2, 0)],
     "reverse": [(2, 0), (1, 0), (0, 0), (0, 1), (1, 1), (2, 1), (2, 0), (1, 0), (1, 1)],

@@ -10,7 +10,8 @@ from oilbird.geometry import Array, se2
 
 _STEP_M = 0.5
 _STEP_S = 0.1
-_CORNER_M = 7.0  # smoothing that leaves a right angle with a radius of 6 m
+_CORNER_M = 3.0
+_CORNER_PASSES = 5
 _ACCELERATION = 2.2
 _BRAKING = 2.8
 _CORNERING = 3.0
@@ -54,9 +55,12 @@ def smooth_recording(poses: Array, step_s: float) -> Array:
 
 def plan_path(waypoints: Array, left_m: float, length_m: float, rng: np.random.Generator) -> Array:
     """Rear-axle poses every half metre, keeping about `left_m` to the left of the waypoints."""
-    centre = _resample(_smooth(_resample(waypoints), _CORNER_M / _STEP_M))
-    weave = gaussian_filter1d(rng.normal(0, 2.0, len(centre)), 20 / _STEP_M)
-    lane = centre + se2.rotate(_headings(centre), np.outer(left_m + weave, [0, 1]))
+    lane = _resample(_offset(waypoints, left_m))
+    # Resampling between the passes spreads a corner's curvature evenly, as steering does.
+    for _ in range(_CORNER_PASSES):
+        lane = _resample(_smooth(lane, _CORNER_M / _STEP_M))
+    weave = gaussian_filter1d(rng.normal(0, 2.0, len(lane)), 20 / _STEP_M)
+    lane += se2.rotate(_headings(lane), np.outer(weave, [0, 1]))
     lane = _resample(lane)[: round(length_m / _STEP_M) + 1]
     return np.column_stack([lane, _headings(lane)])
 
@@ -83,6 +87,14 @@ def follow_path(
     speed = gaussian_filter1d(speed, 0.3 / _STEP_S, mode="nearest")  # limits the jerk
     axle = CubicSpline(distances, path)(cumulative_trapezoid(speed, times, initial=0))
     return se2.compose(axle, np.array([_SENSOR_AHEAD_M, 0, 0])), _STEP_S
+
+
+def _offset(waypoints: Array, left_m: float) -> Array:
+    """A parallel polyline, with mitred corners."""
+    sides = np.diff(waypoints, axis=0)
+    headings = np.pad(np.unwrap(np.arctan2(sides[:, 1], sides[:, 0])), 1, mode="edge")
+    half_turns = np.diff(headings) / 2
+    return waypoints + se2.rotate(headings[:-1] + half_turns, np.outer(left_m / np.cos(half_turns), [0, 1]))
 
 
 def _reachable(squared_limits: Array, distances: Array) -> Array:

@@ -28,10 +28,10 @@ class Material:
     loss_db: float
 
 
-MASONRY = Material(35, 7, 18)
+MASONRY = Material(35, 7, 24)
 FENCE = Material(29, 5, 4)
 KERB = Material(15, 4, 0)
-FOLIAGE = Material(28, 5, 1.2)
+FOLIAGE = Material(28, 5, 1.8)
 GROUND = Material(15, 6, 0)
 POLE = Material(48, 5, 4)
 BODYWORK = Material(37, 7, 7)  # the radar is on the roof, so part of the beam passes over a car

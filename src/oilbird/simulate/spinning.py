@@ -20,16 +20,18 @@ MIDDLE_BEAM = BEAMS // 2 - 1
 PERIOD_S = 0.25
 
 _BEAM_WIDTH_DEG = 1.8
-_BEAM_SIGMA = _BEAM_WIDTH_DEG / 360 * BEAMS / np.sqrt(16 * np.log(2))  # out and back, in beams
+_BEAM_SIGMA = _BEAM_WIDTH_DEG / 360 * BEAMS / np.sqrt(8 * np.log(2))  # in beams
 _RANGE_SIGMA_M = 0.17
 _CELL_M = 0.18  # a Navtech's bins are finer than its resolution, so it is enough to draw every few
 _COUNTS_PER_DB = 2.0
 _NOISE_COUNTS = 8.0
-_FADING_DB = 3.0
+_FADING_DB = 4.5
 _GHOST = 10**-2.0
-_SIDELOBES = 1e-6
-_SATURATION = 10**5.8
-_BEARING_JITTER_BEAMS = 0.05
+_SIDELOBES = 4e-7
+_SATURATION = 10**5.9
+_SHAKE_BEAMS = 0.22
+_SWAY_DB = 5.0
+_ROCKING_SPEED = 3.0
 
 
 @dataclass(frozen=True)
@@ -110,8 +112,12 @@ class Renderer:
         kernels.shade(echoes, nearest_first, np.zeros(len(track) * kernels.SUB_RAYS), rng.random())
         echoes = echoes.compress(echoes[:, POWER] > 0.5, axis=0)
         attenuation_db = self._weather * (4 + 0.05 * echoes[:, RANGE])  # a wet radome, then the air
-        echoes[:, POWER] *= 10 ** ((rng.normal(0, _FADING_DB, len(echoes)) - attenuation_db) / 10)
-        echoes[:, BEAM] += rng.normal(0, _BEARING_JITTER_BEAMS, len(echoes))
+        # The vehicle rocks on its springs, which tilts the beam off its targets and shakes its bearing.
+        speed = np.hypot(*track[MIDDLE_BEAM, [kernels.ANTENNA_VX, kernels.ANTENNA_VY]])
+        sway, shake = np.tanh(speed / _ROCKING_SPEED) * _wobbles(rng)[:, echoes[:, BEAM].astype(int) % BEAMS]
+        fading_db = rng.normal(0, _FADING_DB, len(echoes)) + _SWAY_DB * sway
+        echoes[:, POWER] *= np.exp((fading_db - attenuation_db) * (np.log(10) / 10))
+        echoes[:, BEAM] += _SHAKE_BEAMS * shake
         return echoes
 
     def _clutter(self, rng: np.random.Generator) -> Array:
@@ -145,6 +151,12 @@ def _track(route: Route, time_s: float) -> Array:
     poses = route.pose(times)
     look = poses[:, 2] + azimuths(beams)
     return np.column_stack([poses[:, :2], np.cos(look), np.sin(look), route.pose(times, 1)[:, :2]])
+
+
+def _wobbles(rng: np.random.Generator) -> Array:
+    """(2, beams) smooth random functions of the beam, with unit variance and no mean over a turn."""
+    phases = np.outer([1, 2, 3], azimuths(np.arange(BEAMS)))
+    return rng.normal(0, 3**-0.5, (2, 6)) @ np.vstack([np.cos(phases), np.sin(phases)])
 
 
 def _ghosts(echoes: Array) -> Array:
