@@ -130,6 +130,7 @@ def paint(
     image: Array,
 ) -> None:
     """Add each echo's blur to a (beams, cells) image, displaced by its beam's shift times its range rate."""
+    profile = np.empty(image.shape[1], np.float32)
     for index in range(len(echoes)):
         echo = echoes[index]
         across = math.sqrt(beam_sigma**2 + echo[BREADTH] ** 2 / 12)
@@ -139,9 +140,15 @@ def paint(
             continue
         sigmas = math.sqrt(2 * math.log(peak / _FAINTEST))
         first_beam, last_beam = int(echo[BEAM] - sigmas * across + 1), int(echo[BEAM] + sigmas * across)
+        profiled_shift_s, first_cell, cells = 1e9, 0, 0
         for beam in range(max(first_beam, 0), min(last_beam + 1, image.shape[0])):
-            power = peak * math.exp(-0.5 * ((beam - echo[BEAM]) / across) ** 2)
-            centre = (echo[RANGE] + shifts_s[beam] * echo[RANGE_RATE] - first_cell_m) / cell_m
-            first_cell, last_cell = int(centre - sigmas * along + 1), int(centre + sigmas * along)
-            for cell in range(max(first_cell, 0), min(last_cell + 1, image.shape[1])):
-                image[beam, cell] += power * np.exp(np.float32(-0.5 * ((cell - centre) / along) ** 2))
+            if shifts_s[beam] != profiled_shift_s:  # beams with one chirp share a profile along the range
+                profiled_shift_s = shifts_s[beam]
+                centre = (echo[RANGE] + profiled_shift_s * echo[RANGE_RATE] - first_cell_m) / cell_m
+                first_cell = max(int(centre - sigmas * along + 1), 0)
+                cells = min(int(centre + sigmas * along) + 1, image.shape[1]) - first_cell
+                for step in range(cells):
+                    profile[step] = np.exp(np.float32(-0.5 * ((first_cell + step - centre) / along) ** 2))
+            power = np.float32(peak) * np.exp(np.float32(-0.5 * ((beam - echo[BEAM]) / across) ** 2))
+            for step in range(cells):
+                image[beam, first_cell + step] += power * profile[step]
