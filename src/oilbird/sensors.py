@@ -3,6 +3,7 @@
 Units are SI, times are integer nanoseconds, and axes are x forward, y left, z up.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -26,9 +27,24 @@ class PolarScan:
     """(beams,) +1 or -1, the sign of each beam's Doppler shift. None means +1 throughout."""
 
 
+@dataclass(frozen=True, eq=False)
+class PointScan:
+    """The detections of one radar at one instant."""
+
+    time_ns: int
+    points: Array
+    """(N, 3) in the radar's frame. z is 0 for a radar that measures no elevation."""
+    doppler: Array
+    """(N,) m/s, positive when receding."""
+    strength_db: Array | None = None
+    """(N,) radar cross-section or signal-to-noise ratio."""
+    radar: str = "main"
+    """Its name in the rig."""
+
+
 @dataclass(frozen=True)
 class UnreadableScan:
-    """A turn of the antenna whose image cannot be used."""
+    """A scan whose data cannot be used."""
 
     time_ns: int
     reason: str
@@ -43,7 +59,7 @@ class ImuSample:
     """(3,) m/s², in the IMU's frame."""
 
 
-Measurement = PolarScan | UnreadableScan | ImuSample
+Measurement = PolarScan | PointScan | UnreadableScan | ImuSample
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +81,8 @@ class SpinningRadar:
     range_offset_m: float = 0.0
     doppler_beta_s: float | None = None
     """None where it is unknown, sign included. The odometry refines it, and the offset, as it goes."""
+    encoder_error_rad: Sequence[float] = (0.0, 0.0, 0.0, 0.0)
+    """Added to each azimuth a, as the weights of cos a, sin a, cos 2a and sin 2a. Refined likewise."""
     period_s: float = 0.25
     T_body_sensor: Array = field(default_factory=lambda: np.eye(4))
 
@@ -73,7 +91,7 @@ class SpinningRadar:
 class Imu:
     gyro_noise_density: float = 2e-4
     """rad/s/√Hz. The default suits a mid-range MEMS gyro."""
-    gyro_bias_walk: float = 2e-6
+    gyro_bias_walk: float = 5e-5
     """rad/s/√s."""
     T_body_sensor: Array = field(default_factory=lambda: np.eye(4))
 

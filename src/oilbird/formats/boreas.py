@@ -21,7 +21,7 @@ RADAR = SpinningRadar(metres_per_bin=0.0596, range_offset_m=-0.31, doppler_beta_
 FINER_METRES_PER_BIN = 0.04381
 FINER_BINS_AFTER_NS = 1632182400 * 10**9
 CHIRP_FLAG_AFTER_NS = 1733248400 * 10**9
-IMU = Imu(gyro_noise_density=1e-4)
+IMU = Imu(gyro_noise_density=1e-4, gyro_bias_walk=2e-6)
 
 _DMU = "imu/dmu_imu.csv"
 # Never applanix/imu.csv, which is derived from the reference.

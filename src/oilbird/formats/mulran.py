@@ -19,6 +19,8 @@ from oilbird.sensors import GnssTrack, SpinningRadar
 _COS, _SIN = np.cos(np.radians(0.9)), np.sin(np.radians(0.9))
 RADAR = SpinningRadar(
     metres_per_bin=0.0595238,
+    range_offset_m=-0.31,  # these two are Boreas's, which has the same model, the CIR204-H
+    doppler_beta_s=0.049,
     T_body_sensor=np.array([[_COS, -_SIN, 0, 1.5], [_SIN, _COS, 0, -0.04], [0, 0, 1, 1.97], [0, 0, 0, 1]]),
 )
 NATIVE_LAYOUT = PolarLayout(beams="columns", stamped_at="end")

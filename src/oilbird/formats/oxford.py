@@ -13,9 +13,8 @@ from oilbird.formats.table import read_table
 from oilbird.formats.trajectories import read_gnss
 from oilbird.sensors import SpinningRadar
 
-METRES_PER_BIN = 0.0432
-# The SDK puts the centre of bin k at k + 1/2.
-RADAR = SpinningRadar(METRES_PER_BIN, range_offset_m=METRES_PER_BIN / 2)
+# The bin size is the SDK's. The others are where self-calibration settles for this model, the CTS350-X.
+RADAR = SpinningRadar(metres_per_bin=0.0432, range_offset_m=-0.38, doppler_beta_s=0.051)
 LAYOUT = PolarLayout(header=True, header_flag="valid", stamped_at="start")
 
 _INDEX = "radar.timestamps"

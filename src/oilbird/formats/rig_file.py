@@ -74,6 +74,9 @@ class RadarTable(SensorTable):
     doppler_beta_s: float | None = Field(
         default=None, description="range shift per m/s; estimated if left out"
     )
+    encoder_error_rad: list[float] | None = Field(
+        default=None, min_length=4, max_length=4, description="weights of cos a, sin a, cos 2a, sin 2a"
+    )
     period_s: float | None = Field(
         default=None, gt=SHORTEST_PERIOD_S, lt=LONGEST_PERIOD_S, description="one turn of the antenna"
     )

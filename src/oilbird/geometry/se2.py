@@ -49,3 +49,13 @@ def as_matrix(pose: Array) -> Array:
 def from_matrix(matrix: Array) -> Array:
     heading = np.arctan2(matrix[..., 1, 0], matrix[..., 0, 0])
     return np.stack([matrix[..., 0, 3], matrix[..., 1, 3], heading], axis=-1)
+
+
+AXES = np.array([0, 1, 5])
+"""Where x, y and heading sit among x, y, z, roll, pitch and yaw."""
+
+
+def spatial_covariance(planar: Array) -> Array:
+    covariance = np.zeros((6, 6))
+    covariance[np.ix_(AXES, AXES)] = planar
+    return covariance

@@ -1,0 +1,1 @@
+"""Odometry for a spinning radar. docs/odometry.md describes the method."""

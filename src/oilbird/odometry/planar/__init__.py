@@ -1,0 +1,1 @@
+"""Registration of weighted points in the plane, for any radar."""

@@ -1,0 +1,68 @@
+"""Self-calibration of the Doppler constant, the range offset and the encoder error.
+
+None of them shows in one scan. They show when the same place is seen again from further along, so each
+return's sensitivity is taken as the difference between this viewpoint and the one that drew the map.
+"""
+
+from collections import deque
+
+import numpy as np
+
+from oilbird.geometry import Array
+from oilbird.odometry.planar.fitting import normal_equations
+from oilbird.odometry.spinning.extraction import Returns
+from oilbird.odometry.spinning.motion import Prediction
+from oilbird.odometry.spinning.registration import Fit
+from oilbird.sensors import SpinningRadar
+
+BASELINE_M = 14.0  # how far back the typical viewpoint of the map lies
+MIN_BASELINE_M = 4.0
+KNOWN_SIGMAS = np.array([0.01, 0.1] + [0.0007] * 4)
+UNKNOWN_SIGMAS = np.array([0.05, 0.3] + [0.002] * 4)
+TRUST = 0.1  # successive scans see the same scene, and so repeat much of their evidence
+MEMORY_UPDATES = 1000
+
+
+class Calibrator:
+    def __init__(self, radar: SpinningRadar) -> None:
+        self.values = np.array([radar.doppler_beta_s or 0.0, radar.range_offset_m, *radar.encoder_error_rad])
+        sigmas = UNKNOWN_SIGMAS.copy()
+        if radar.doppler_beta_s is not None:
+            sigmas[:2] = KNOWN_SIGMAS[:2]
+        if any(radar.encoder_error_rad):
+            sigmas[2:] = KNOWN_SIGMAS[2:]
+        self._prior = np.diag(sigmas**-2)
+        self._evidence = np.zeros((6, 6))
+        self.viewpoints: deque[Array] = deque(maxlen=64)
+        """The states from which the map was drawn."""
+
+    def update(self, returns: Returns, fit: Fit, prior: Prediction) -> None:
+        state = fit.belief.mean
+        distances = np.array([abs(complex(*(state[:2] - past[:2]))) for past in self.viewpoints])
+        if distances.max(initial=0) < MIN_BASELINE_M:
+            return
+        past = self.viewpoints[int(np.abs(distances - min(BASELINE_M, distances.max() / 2)).argmin())]
+        points, signs = fit.placed.points.view(complex)[:, 0], returns.chirp_signs
+        change = _sensitivity(points, state, signs) - _sensitivity(points, past, signs.mean())
+        jacobian = np.concatenate([fit.placed.jacobian, np.stack([change.real, change.imag], axis=1)], axis=2)
+
+        information, gradient = normal_equations(jacobian, fit.samples.gradients, fit.samples.curvatures)
+        prior_information = np.linalg.inv(prior.covariance)
+        gradient[:9] -= prior_information @ (state - prior.mean)
+        # Eliminate the motion, which would otherwise absorb part of the error.
+        absorbed = np.linalg.solve(information[:9, :9] + prior_information, information[:9, 9:]).T
+        self._evidence *= 1 - 1 / MEMORY_UPDATES
+        self._evidence += TRUST / 2 * (information[9:, 9:] - absorbed @ information[:9, 9:])
+        pull = TRUST * (gradient[9:] - absorbed @ gradient[:9])
+        self.values = self.values + np.linalg.solve(self._prior + self._evidence, pull)
+
+
+def _sensitivity(points: Array, state: Array, chirp_signs: Array) -> Array:
+    """(N, 6): how far each calibration value moves a point seen from `state`. Points are x + iy."""
+    ray = points - complex(state[0], state[1])
+    direction = ray / (np.abs(ray) + 1e-9)
+    beam = direction * np.exp(-1j * state[2])
+    doppler = chirp_signs * (state[3] * beam.real + state[4] * beam.imag)
+    swing, double = 1j * ray, beam * beam
+    harmonics = [swing * wave for wave in (beam.real, beam.imag, double.real, double.imag)]
+    return np.stack([doppler * direction, direction, *harmonics], axis=1)

@@ -1,0 +1,1 @@
+"""Place recognition: descriptors and their index."""
