@@ -1,0 +1,1 @@
+"""The back end that every sensor shares: loops, the pose graph, maps and localization in them."""

@@ -1,0 +1,165 @@
+"""SLAM: a front end's odometry, straightened by loops."""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from oilbird.errors import InputError
+from oilbird.estimate import Estimate, Status, as_trajectory, in_order
+from oilbird.geometry import Array, Trajectory, se3
+from oilbird.protocols import FrontEnd, Submap
+from oilbird.sensors import GnssTrack, Measurement, Rig
+from oilbird.slam.front_ends import front_end_for
+from oilbird.slam.georeference import Georeference, tie_to_gnss
+from oilbird.slam.graph import Edge, LiveGraph, optimise
+from oilbird.slam.loops import Loop, LoopCloser
+from oilbird.slam.map import Map
+from oilbird.slam.recognition import Places
+from oilbird.slam.settings import Settings
+
+LOST_SIGMAS = np.array([10, 10, 10, 1, 1, 1, 1.0])  # submap lengths, radians and log scale
+WORTH_SOLVING = 0.01  # of a submap length; a smaller correction can wait for a larger one
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """The drive so far, with hindsight."""
+
+    estimates: list[Estimate]
+    """One per scan given, skipped ones included."""
+    map: Map
+    loops: list[Loop]
+    georeference: Georeference | None
+
+
+class Slam:
+    """Feed it measurements in time order. IMU samples may be up to 0.1 s out of order; scans may not."""
+
+    def __init__(self, rig: Rig | FrontEnd, settings: Settings | None = None) -> None:
+        settings = settings or Settings()
+        self._front = front = front_end_for(rig, settings) if isinstance(rig, Rig) else rig
+        self._places = Places(front.describer, front.registrar)
+        self._graph = LiveGraph(front.group)
+        self._closer = LoopCloser(self._places, front.drift.submap_length) if settings.loops else None
+        self._live: list[Estimate] = []
+        self._skipped: list[tuple[int, Estimate]] = []
+        self._loops: list[Loop] = []
+        self._T_world_odom = np.eye(4)
+        self._gnss: GnssTrack | None = None
+        self._solution: Solution | None = None
+
+    def add(self, measurement: Measurement) -> Estimate | None:
+        """The pose at a scan, or None for a measurement that is not one."""
+        self._solution = None
+        estimate = self._front.add(measurement)
+        if estimate is None:
+            return None
+        if estimate.status is Status.SKIPPED:
+            self._skipped.append((len(self._live), estimate))
+        else:
+            self._live.append(estimate)
+        for submap in self._front.take_submaps():
+            self._add_submap(submap)
+        return estimate.moved_to(self._T_world_odom @ estimate.T_odom_body)
+
+    def finish(self, gnss: GnssTrack | None = None) -> Solution:
+        """End the drive. With a GNSS track, the world frame becomes east, north and up."""
+        self._front.finish()
+        for submap in self._front.take_submaps():
+            self._add_submap(submap)
+        self._gnss, self._solution = gnss, None
+        return self.solution()
+
+    def trajectory(self) -> Trajectory:
+        return as_trajectory(self.solution().estimates)
+
+    def map(self) -> Map:
+        return self.solution().map
+
+    def findings(self) -> dict[str, Any]:
+        """What the front end learned about the sensors and their clocks."""
+        self.solution()
+        return self._front.findings()
+
+    def solution(self) -> Solution:
+        self._solution = self._solution or self._solve()
+        return self._solution
+
+    def _add_submap(self, submap: Submap) -> None:
+        self._places.extend([submap], self._front.describer.describe(submap))
+        if self._closer is None:
+            return
+        T_odom_submap, node = self._live[submap.scan].T_odom_body, len(self._places.submaps) - 1
+        edge, slack_m = self._odometry_edge(self._live, node) if node else (None, 0.0)
+        self._graph.add_node(self._T_world_odom @ T_odom_submap, edge)
+        loops = self._closer.add(self._graph.poses, slack_m)
+        self._loops += loops
+        for loop in loops:
+            self._graph.add_loop(loop.edge)
+        if any(
+            loop.evidence["correction_m"] > WORTH_SOLVING * self._front.drift.submap_length for loop in loops
+        ):
+            self._graph.solve()
+            self._T_world_odom = self._graph.poses[-1] @ np.linalg.inv(T_odom_submap)
+
+    def _odometry_edge(self, history: list[Estimate], node: int) -> tuple[Edge, float]:
+        """From the node before, and a bound on its error in position."""
+        drift, submaps = self._front.drift, self._places.submaps
+        stretch = history[submaps[node - 1].scan : submaps[node].scan + 1]
+        metres = sum(
+            np.linalg.norm(b.T_odom_body[:3, 3] - a.T_odom_body[:3, 3]) for a, b in pairwise(stretch)
+        )
+        covariance = np.diag(drift.sigmas**2) * max(metres, 0.1 * drift.submap_length)
+        # Tracked scans err about the local map, which does not add up. The others each add their own.
+        blind = sum((e.covariance for e in stretch[1:] if e.status is not Status.TRACKED), np.zeros((6, 6)))
+        covariance[:6, :6] += blind * sum(e.status is not Status.TRACKED for e in stretch[1:])
+        if any(estimate.status is Status.LOST for estimate in stretch[1:]):
+            lost = LOST_SIGMAS * np.where(np.arange(7) < 3, drift.submap_length, 1)
+            covariance += np.diag(lost[: len(covariance)] ** 2)
+        slack_m = max(drift.worst_share * metres, 3 * np.sqrt(covariance[0, 0] + covariance[1, 1]))
+        motion = np.linalg.solve(stretch[0].T_odom_body, stretch[-1].T_odom_body)
+        return Edge(node - 1, node, motion, covariance), float(slack_m)
+
+    def _solve(self) -> Solution:
+        front, submaps, history = self._front, self._places.submaps, self._front.history()
+        in_odom = np.array([estimate.T_odom_body for estimate in history]).reshape(-1, 4, 4)
+        anchors = np.array([submap.scan for submap in submaps], int)
+        odometry = [self._odometry_edge(history, node)[0] for node in range(1, len(submaps))]
+
+        nodes, in_world, loops, georeference = in_odom[anchors], in_odom, self._loops, None
+        if loops:
+            start = nodes[0] @ np.linalg.solve(self._graph.poses[0], self._graph.poses)
+            nodes, kept = optimise(front.group, start, odometry, [loop.edge for loop in loops])
+            loops = [loop for loop, keep in zip(loops, kept, strict=True) if keep]
+            in_world = _carry(in_odom, anchors, nodes)
+        edges = [loop.edge for loop in loops]
+        if self._gnss:
+            if not len(nodes):
+                raise InputError("no scan was tracked, so there is nothing to georeference")
+            placed = as_trajectory(list(map(Estimate.moved_to, history, in_world)))
+            georeference = tie_to_gnss(placed, np.array([history[k].time_ns for k in anchors]), self._gnss)
+            nodes, _ = optimise(
+                front.group, georeference.T_enu_world @ nodes, odometry, edges, georeference.fixes
+            )
+            in_world = _carry(in_odom, anchors, nodes)
+
+        descriptors = self._places.index.descriptors.copy()
+        map_ = Map(
+            front.kind, front.group, front.describer.name, list(submaps), nodes, descriptors, odometry, edges
+        )
+        if georeference:
+            map_ = replace(map_, fixes=georeference.fixes, origin=georeference.origin)
+        estimates = in_order(list(map(Estimate.moved_to, history, in_world)), self._skipped)
+        return Solution(estimates, map_, loops, georeference)
+
+
+def _carry(in_odom: Array, anchors: Array, nodes: Array) -> Array:
+    """Move every scan with the nodes on either side of it, in proportion to the distance driven."""
+    corrections = nodes @ np.linalg.inv(in_odom[anchors])
+    steps = np.linalg.norm(np.diff(in_odom[:, :3, 3], axis=0, prepend=in_odom[:1, :3, 3]), axis=1)
+    driven = np.cumsum(steps + 1e-6)
+    place = np.interp(driven, driven[anchors], np.arange(len(anchors)))
+    before, after = np.floor(place).astype(int), np.ceil(place).astype(int)
+    return se3.blend(corrections[before] @ in_odom, corrections[after] @ in_odom, place - before)
