@@ -3,13 +3,15 @@
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from pkgutil import iter_modules
+from types import ModuleType
 
 from cyclopts import App, CycloptsError, Parameter
 
 from oilbird import __version__
 from oilbird.errors import OilbirdError
 
-VERBS = ("demo", "run", "info", "eval", "simulate")
+FIRST_VERBS = ["demo", "run", "localize", "merge", "info", "eval"]
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -22,17 +24,28 @@ def main(arguments: Sequence[str] | None = None) -> int:
         result_action="return_value",
         suppress_keyboard_interrupt=False,
     )
-    for order, verb in enumerate(VERBS):
-        app.command(import_module(f"oilbird.cli.{verb}").command, name=verb, sort_key=order)
+    _add_verbs(app, sys.modules[__name__])
     try:
         app(arguments, exit_on_error=False, print_error=False)
     except CycloptsError as error:
         return _fail(f"{error} See --help.", 2)
     except (OilbirdError, OSError) as error:
         return _fail(str(error), 1)
-    except KeyboardInterrupt:
-        return _fail("interrupted", 130)
+    except KeyboardInterrupt as interrupt:
+        return _fail("; ".join(["interrupted", *interrupt.args]), 130)
     return 0
+
+
+def _add_verbs(app: App, package: ModuleType) -> None:
+    """A module with a `command` is a verb, named after it or by its `NAME`. A package is a group of them."""
+    for found in iter_modules(package.__path__):
+        module = import_module(f"{package.__name__}.{found.name}")
+        name = getattr(module, "NAME", found.name)
+        order = FIRST_VERBS.index(name) if name in FIRST_VERBS else len(FIRST_VERBS)
+        if found.ispkg:
+            _add_verbs(app.command(App(name=name, help=module.__doc__, sort_key=order)), module)
+        elif hasattr(module, "command"):
+            app.command(module.command, name=name, sort_key=order)
 
 
 def _fail(message: str, status: int) -> int:

@@ -1,9 +1,9 @@
 from pathlib import Path
 
-from oilbird.cli.options import Jump, RigFile, ScanCount
+from oilbird.cli.options import RecordingFlags, given
 
 
-def command(recording: Path, /, *, rig: RigFile = None, jump: Jump = 0, n_scans: ScanCount = None) -> None:
+def command(recording: Path, /, *, reading: RecordingFlags | None = None) -> None:
     """Show a recording's sensors, rates and gaps, everything assumed, and a rig file ready to edit.
 
     Parameters
@@ -13,4 +13,4 @@ def command(recording: Path, /, *, rig: RigFile = None, jump: Jump = 0, n_scans:
     """
     from oilbird.workflows.info import describe
 
-    print(describe(recording, rig=rig, jump=jump, n_scans=n_scans), end="")
+    print(describe(recording, **given(reading)), end="")

@@ -1,17 +1,36 @@
-"""Flags that mean the same in every verb."""
+"""Flags that mean the same in every verb. None stands for a flag that was not given."""
 
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter, validators
 
 Output = Annotated[Path | None, Parameter(name=["--output", "-o"], help="Folder for the results.")]
-RigFile = Annotated[Path | None, Parameter(help="TOML file that says what the recording does not.")]
-Jump = Annotated[
-    int,
-    Parameter(name=["--jump", "-j"], help="First scan, counted from 0.", validator=validators.Number(gte=0)),
-]
-ScanCount = Annotated[
-    int | None,
-    Parameter(name=["--n-scans", "-n"], help="How many scans to read.", validator=validators.Number(gte=1)),
-]
+Switch = Annotated[bool, Parameter(show_default=False)]
+Count = Annotated[int | None, Parameter(validator=validators.Number(gte=1))]
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class RecordingFlags:
+    rig: Path | None = None
+    """TOML file that says what the recording does not."""
+    jump: Annotated[int | None, Parameter(alias="-j", validator=validators.Number(gte=0))] = None
+    """First scan, counted from 0."""
+    n_scans: Annotated[Count, Parameter(alias="-n")] = None
+    """How many scans to read."""
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class EstimatorFlags:
+    config: Path | None = None
+    """TOML file of settings. Flags beat it."""
+    threads: Count = None
+    """How many threads to use. Results do not depend on it."""
+
+
+def given(*groups: RecordingFlags | EstimatorFlags | None) -> dict[str, Any]:
+    flags = (item for group in groups if group for item in vars(group).items())
+    return {name: value for name, value in flags if value is not None}

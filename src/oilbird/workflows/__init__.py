@@ -1,0 +1,1 @@
+"""Whole jobs, from paths to result folders."""

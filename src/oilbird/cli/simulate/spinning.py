@@ -1,12 +1,9 @@
-"""`oilbird simulate`."""
-
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
 
 def command(
-    kind: Literal["spinning"],
     folder: Path,
     /,
     *,
@@ -22,12 +19,10 @@ def command(
     beta: float = 0.049,
     triangular_chirp: bool = False,
 ) -> None:
-    """Write a simulated recording with exact truth.
+    """A spinning radar and its gyro in a town, in Boreas format.
 
     Parameters
     ----------
-    kind
-        The sensor. A spinning radar and its gyro are written in Boreas format.
     folder
         A new or empty folder.
     seed

@@ -1,0 +1,45 @@
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from oilbird.cli.options import EstimatorFlags, Output, RecordingFlags, Switch, given
+from oilbird.cli.printing import print_result
+
+
+def command(
+    recording: Path,
+    /,
+    *,
+    map: Path,
+    output: Output = None,
+    near: Annotated[tuple[float, float] | None, Parameter(allow_leading_hyphen=True)] = None,
+    no_imu: Switch = False,
+    reading: RecordingFlags | None = None,
+    running: EstimatorFlags | None = None,
+) -> None:
+    """Find a recording's poses in an earlier map, with no initial pose.
+
+    Parameters
+    ----------
+    recording
+        The folder of a drive.
+    map
+        A map folder from `run` or `merge`.
+    near
+        X and Y in the map, within 50 m of where the drive starts.
+    no_imu
+        Use the radar alone.
+    """
+    from oilbird.workflows.localize import localize
+
+    result = localize(
+        recording,
+        map,
+        output,
+        progress=True,
+        near=near,
+        imu=False if no_imu else None,
+        **given(reading, running),
+    )
+    print_result(result)

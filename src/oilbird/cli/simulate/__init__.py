@@ -1,0 +1,1 @@
+"""Write a simulated recording with exact truth."""

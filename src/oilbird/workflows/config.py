@@ -1,0 +1,60 @@
+"""The settings of a job: defaults, then the config file, then flags."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+from pydantic import Field, ValidationError
+
+from oilbird import __version__
+from oilbird.errors import InputError
+from oilbird.files import StrPath, write_text
+from oilbird.slam.settings import Settings
+
+
+class Config(Settings):
+    jump: int = Field(default=0, ge=0)
+    n_scans: int | None = Field(default=None, ge=1)
+    rig: Path | None = None
+    gnss: bool = False
+    near: tuple[float, float] | None = None
+    threads: int = Field(default=2, ge=1)
+    """The estimator has one, and the others decode ahead. Results do not depend on it."""
+
+    def save(self, path: Path) -> None:
+        settings = tomli_w.dumps(self.model_dump(mode="json", exclude_none=True))
+        write_text(
+            path, f"# Every setting that Oilbird {__version__} used. Pass this file to --config.\n{settings}"
+        )
+
+
+def resolve(config: StrPath | Config | None, **flags: Any) -> Config:
+    """A flag of None was not given."""
+    values = config.model_dump() if isinstance(config, Config) else _read(Path(config)) if config else {}
+    values |= {name: value for name, value in flags.items() if value is not None}
+    try:
+        resolved = Config.model_validate(values)
+    except ValidationError as error:
+        problems = (f"{'.'.join(map(str, e['loc']))}: {_explain(e)}" for e in error.errors())
+        source = f"{config}: " if config and not isinstance(config, Config) else ""
+        raise InputError(
+            f"{source}{'; '.join(problems)}. A result's config.toml lists every setting"
+        ) from None
+    return resolved.model_copy(update={"rig": resolved.rig and resolved.rig.absolute()})
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise InputError(f"{path} is not TOML in UTF-8: {error}") from error
+    return values | ({"rig": path.parent / values["rig"]} if isinstance(values.get("rig"), str) else {})
+
+
+def _explain(problem: Any) -> str:
+    return (
+        "unknown key"
+        if problem["type"] == "extra_forbidden"
+        else problem["msg"].removeprefix("Value error, ")
+    )

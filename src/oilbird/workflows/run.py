@@ -1,0 +1,63 @@
+"""From a recording to a trajectory, a map and a report."""
+
+from typing import Any
+
+from oilbird.errors import InputError
+from oilbird.files import StrPath
+from oilbird.formats import Recording
+from oilbird.formats.map_exports import write_geojson_track
+from oilbird.report.drive import write_drive_report
+from oilbird.slam.system import Slam, Solution
+from oilbird.workflows import drive
+from oilbird.workflows.config import Config, resolve
+from oilbird.workflows.maps import write_map
+from oilbird.workflows.progress import Stopwatch
+from oilbird.workflows.results import ResultFolder
+
+
+def run(
+    recording: StrPath | Recording,
+    output: StrPath | None = None,
+    *,
+    config: StrPath | Config | None = None,
+    progress: bool = False,
+    **settings: Any,
+) -> drive.Result:
+    """What `oilbird run` does. Keywords such as `loops=False` or `jump=100` beat the config."""
+    config = resolve(config, **settings)
+    recording = drive.opened(recording, config)
+    gnss = recording.gnss() if config.gnss else None
+    if config.gnss and gnss is None:
+        raise InputError(f"{recording.path} has no usable GPS; run it without --gnss")
+    slam = Slam(recording.rig, config)
+    folder = ResultFolder(output, recording.name)
+    config.save(folder.draft / "config.toml")
+
+    fed = drive.feed(recording, slam.add, folder, config, progress)
+    stopwatch = Stopwatch()
+    try:
+        solution: Solution = stopwatch.call(slam.finish, gnss)
+    except InputError as error:  # the drive is still worth having
+        recording.notes.append(f"The results are not georeferenced: {error}.")
+        solution = stopwatch.call(slam.finish)
+
+    trajectory = drive.write_scans(solution.estimates, folder.draft)
+    grid = write_map(solution.map, folder.draft)
+    if solution.map.origin:
+        write_geojson_track(trajectory.positions, solution.map.origin, folder.draft / "track.geojson")
+    evaluation = drive.score(trajectory, recording)
+    summary = drive.summarise(recording, solution.estimates, fed, evaluation)
+    summary["estimator_ms"] += stopwatch.last_ms / max(summary["scans"] - summary["skipped"], 1)
+    summary |= {"loops": len(solution.loops), "origin": solution.map.origin, **slam.findings()}
+    summary = folder.write_summary(summary)
+    write_drive_report(
+        folder.draft / "report.html",
+        summary,
+        solution.estimates,
+        fed.milliseconds,
+        grid,
+        evaluation,
+        solution,
+    )
+    drive.conclude(folder, fed)
+    return drive.Result(folder.path, summary, trajectory, evaluation)
