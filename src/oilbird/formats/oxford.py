@@ -14,7 +14,7 @@ from oilbird.formats.trajectories import read_gnss
 from oilbird.sensors import SpinningRadar
 
 # The bin size is the SDK's. The others are where self-calibration settles for this model, the CTS350-X.
-RADAR = SpinningRadar(metres_per_bin=0.0432, range_offset_m=-0.38, doppler_beta_s=0.051)
+RADAR = SpinningRadar(metres_per_bin=0.0432, range_offset_m=-0.39, doppler_beta_s=0.049)
 LAYOUT = PolarLayout(header=True, header_flag="valid", stamped_at="start")
 
 _INDEX = "radar.timestamps"

@@ -19,9 +19,9 @@ from oilbird.sensors import GnssTrack, SpinningRadar
 # The bin size is the data set's. The next three are where self-calibration settles, from the radar alone.
 RADAR = SpinningRadar(
     metres_per_bin=0.173611,
-    range_offset_m=-0.38,
-    doppler_beta_s=0.051,
-    encoder_error_rad=(-0.0014, -0.003, -0.0011, 0.0014),
+    range_offset_m=-0.39,
+    doppler_beta_s=0.049,
+    encoder_error_rad=(-0.0013, -0.003, -0.001, 0.0012),
     period_s=0.24982,
 )
 LAYOUT = PolarLayout(beams="columns")

@@ -14,7 +14,7 @@ from oilbird.protocols import Submap
 
 SIZE, CELL_M = 160, 1.25
 RINGS, ANGLES = 32, 90  # the angles cover half a turn, as the magnitudes repeat after that
-KEY_BANDS, KEY_HARMONICS = 16, 8
+KEY_HARMONICS = 6
 
 
 def picture(points: Array, weights: Array) -> Array:
@@ -31,7 +31,7 @@ def polar_spectrum(image: Array) -> Array:
     spectrum = cv2.dft(image, flags=cv2.DFT_COMPLEX_OUTPUT)
     magnitudes = cv2.magnitude(spectrum[..., 0], spectrum[..., 1])
     fine = cv2.remap(magnitudes, *_polar_grid(), cv2.INTER_LINEAR, borderMode=cv2.BORDER_WRAP)
-    rings = fine.reshape(RINGS, 2, ANGLES).mean(axis=1)
+    rings = np.sqrt(fine).reshape(RINGS, 2, ANGLES).mean(axis=1)
     return rings / (rings.mean(axis=1, keepdims=True) + 1e-9) - 1
 
 
@@ -49,9 +49,11 @@ class SpectrumDescriber:
     name = "spectrum-1"
 
     def describe(self, submap: Submap) -> Array:
-        harmonics = np.abs(np.fft.rfft(polar_spectrum(picture(submap.points, submap.weights))))
-        key = harmonics[:, 1 : 1 + KEY_HARMONICS].reshape(KEY_BANDS, -1, KEY_HARMONICS).mean(axis=1).ravel()
-        key = key - key.mean()
+        rings = polar_spectrum(picture(submap.points, submap.weights))
+        harmonics = np.fft.rfft(rings)[:, 1 : 1 + KEY_HARMONICS]
+        # A turn changes a harmonic's phase alike in every ring, so phases relative to their sum survive it.
+        harmonics *= np.exp(-1j * np.angle(harmonics.sum(axis=0)))
+        key = np.stack([harmonics.real - 0.8 * harmonics.real.mean(axis=0), harmonics.imag]).ravel()
         return (key / (np.linalg.norm(key) + 1e-9)).astype(np.float32)
 
 

@@ -20,8 +20,8 @@ from oilbird.protocols import Registration, Submap
 
 MAX_HALF_WIDTH_M = 150.0
 MIN_POINTS = 30
-MIN_PEAK_SIGMAS = 7.0  # of the correlation over all shifts; below this a refinement is a waste of time
-MIN_SHARPNESS, MIN_OVERLAP = 7.0, 0.08
+MIN_PEAK_SIGMAS = 9.0  # of the correlation over all shifts; below this a refinement is a waste of time
+MIN_SHARPNESS, MIN_OVERLAP = 7.0, 0.06
 SHARED_ERROR = np.diag([0.03, 0.03, 6e-4]) ** 2  # what all the points of a submap have in common
 _DAMPING = np.diag(np.array([3.0, 3.0, 0.1]) ** -2)
 

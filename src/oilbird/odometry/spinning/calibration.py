@@ -9,7 +9,8 @@ from collections import deque
 import numpy as np
 
 from oilbird.geometry import Array
-from oilbird.odometry.planar.fitting import normal_equations
+from oilbird.odometry.planar.field import Field
+from oilbird.odometry.planar.fitting import INDEPENDENCE, normal_equations
 from oilbird.odometry.spinning.extraction import Returns
 from oilbird.odometry.spinning.motion import Prediction
 from oilbird.odometry.spinning.registration import Fit
@@ -17,9 +18,10 @@ from oilbird.sensors import SpinningRadar
 
 BASELINE_M = 14.0  # how far back the typical viewpoint of the map lies
 MIN_BASELINE_M = 4.0
-KNOWN_SIGMAS = np.array([0.01, 0.1] + [0.0007] * 4)
+NEAR_M, FAR_M = 18.0, 32.0
+KNOWN_SIGMAS = np.array([0.01, 0.1] + [0.0005] * 4)
 UNKNOWN_SIGMAS = np.array([0.05, 0.3] + [0.002] * 4)
-TRUST = 0.1  # successive scans see the same scene, and so repeat much of their evidence
+TRUST = 0.5  # successive scans see the same scene, and so repeat some of their evidence
 MEMORY_UPDATES = 1000
 
 
@@ -36,7 +38,7 @@ class Calibrator:
         self.viewpoints: deque[Array] = deque(maxlen=64)
         """The states from which the map was drawn."""
 
-    def update(self, returns: Returns, fit: Fit, prior: Prediction) -> None:
+    def update(self, returns: Returns, fit: Fit, prior: Prediction, coarse: Field) -> None:
         state = fit.belief.mean
         distances = np.array([abs(complex(*(state[:2] - past[:2]))) for past in self.viewpoints])
         if distances.max(initial=0) < MIN_BASELINE_M:
@@ -46,7 +48,11 @@ class Calibrator:
         change = _sensitivity(points, state, signs) - _sensitivity(points, past, signs.mean())
         jacobian = np.concatenate([fit.placed.jacobian, np.stack([change.real, change.imag], axis=1)], axis=2)
 
-        information, gradient = normal_equations(jacobian, fit.samples.gradients, fit.samples.curvatures)
+        # Two things would pass for an encoder error: near objects, which show another face as they go by,
+        # and the pull of the map's better-seen parts.
+        far = np.clip((returns.ranges - NEAR_M) / (FAR_M - NEAR_M), 0, 1)[:, None]
+        pulls = fit.samples.gradients - coarse.sample(fit.placed.points, returns.weights * INDEPENDENCE).gradients
+        information, gradient = normal_equations(jacobian, pulls * far, fit.samples.curvatures * far[:, None])
         prior_information = np.linalg.inv(prior.covariance)
         gradient[:9] -= prior_information @ (state - prior.mean)
         # Eliminate the motion, which would otherwise absorb part of the error.

@@ -87,8 +87,8 @@ class Tracker:
         earlier, step_covariance = motion.smooth(self._belief, prior, fit.belief)
         self.steps[-1].state = earlier
         self._commit_waiting()
-        if self._settings.self_calibrate and status is Status.TRACKED and self.keyframes:
-            self.calibrator.update(returns, fit, prior)
+        if self._settings.self_calibrate and status is Status.TRACKED and self.keyframes and self._map:
+            self.calibrator.update(returns, fit, prior, self._map.coarse)
 
         self._belief = fit.belief if status is Status.TRACKED else motion.anchored(fit.belief)
         if starting and len(possible_turns) > 1:  # a gap here would have passed for speed
