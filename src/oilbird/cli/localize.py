@@ -25,9 +25,11 @@ def command(
     recording
         The folder of a drive.
     map
-        A map folder from `run` or `merge`.
+        A map folder from `run` or `merge`, a lidar cloud (PLY, PCD, LAS), an occupancy raster
+        (map_server YAML, or an image with a world file), or building outlines (GeoJSON).
     near
-        X and Y in the map, within 50 m of where the drive starts.
+        X and Y in the map, within 50 m of where the drive starts. For outlines in degrees,
+        longitude and latitude.
     no_imu
         Use the radar alone.
     """

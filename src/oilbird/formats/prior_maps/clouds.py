@@ -1,0 +1,76 @@
+"""Lidar clouds, in metres with z up."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from oilbird.errors import InputError
+from oilbird.formats.prior_maps import ground
+from oilbird.formats.prior_maps.plan import Plan, check_size, decoding
+from oilbird.geometry import Array
+
+_HEADER_BYTES = 1 << 16
+_LINEAR_UNITS_KEY, _FEET = 3076, (9002, 9003)  # GeoTIFF's codes
+
+
+def read(path: Path) -> Plan:
+    suffix = path.suffix.lower()
+    with decoding(path, suffix[1:].upper()):
+        points = np.asarray(DECODERS[suffix](path), float).reshape(-1, 3)
+    points = points[np.isfinite(points).all(axis=1)]
+    if not len(points) or np.ptp(points[:, 2]) < ground.LOWEST_M:
+        return Plan(points[:, :2], (f"{path.name} is a flat cloud, so all of it was taken for structure.",))
+    band = ground.radar_band(points)
+    note = (
+        f"{path.name} was read in metres with z up. Of its {len(points):,} points, the {len(band):,} "
+        f"between {ground.LOWEST_M:g} and {ground.HIGHEST_M:g} m above the ground were used."
+    )
+    return Plan(band, (note,))
+
+
+def _ply(path: Path) -> Array:
+    from trimesh.exchange.ply import load_ply
+
+    count = _stated_count(path, rb"element\s+vertex")
+    with path.open("rb") as file:
+        return _whole(path, load_ply(file, fix_texture=False, skip_materials=True).get("vertices", ()), count)
+
+
+def _pcd(path: Path) -> Array:
+    from pypcd4 import PointCloud
+
+    count = _stated_count(path, rb"POINTS")
+    return _whole(path, PointCloud.from_path(path).numpy(("x", "y", "z")), count)
+
+
+def _las(path: Path) -> Array:
+    import laspy
+
+    with laspy.open(path) as file:
+        check_size(path, file.header.point_count)
+        for record in [*file.header.vlrs, *(file.header.evlrs or ())]:
+            keys = {key.id: key.value_offset for key in getattr(record, "geo_keys", ())}
+            in_feet = re.search(r'UNIT\["[^"]*(foot|feet)', getattr(record, "string", ""), re.IGNORECASE)
+            if in_feet or keys.get(_LINEAR_UNITS_KEY) in _FEET:
+                raise InputError(f"{path} is in feet; project it to metres, for example with PDAL")
+        parts = [np.column_stack([part.x, part.y, part.z]) for part in file.chunk_iterator(1_000_000)]
+        return _whole(path, np.vstack([np.empty((0, 3)), *parts]), file.header.point_count)
+
+
+def _stated_count(path: Path, keyword: bytes) -> int:
+    with path.open("rb") as file:
+        stated = re.search(rb"^" + keyword + rb"\s+(\d+)", file.read(_HEADER_BYTES), re.MULTILINE)
+    if not stated:
+        raise InputError(f"{path} has no header that counts its points; export it again")
+    check_size(path, int(stated[1]))
+    return int(stated[1])
+
+
+def _whole(path: Path, points: Array, stated: int) -> Array:
+    if len(points) < stated:
+        raise InputError(f"{path} is cut short, at {len(points):,} of {stated:,} points; copy it again")
+    return points
+
+
+DECODERS = {".ply": _ply, ".pcd": _pcd, ".las": _las}
