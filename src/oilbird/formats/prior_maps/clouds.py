@@ -10,6 +10,7 @@ from oilbird.formats.prior_maps import ground
 from oilbird.formats.prior_maps.plan import Plan, check_size, decoding
 from oilbird.geometry import Array
 
+MAX_HEIGHT_M = 5000.0
 _HEADER_BYTES = 1 << 16
 _LINEAR_UNITS_KEY, _FEET = 3076, (9002, 9003)  # GeoTIFF's codes
 
@@ -17,16 +18,21 @@ _LINEAR_UNITS_KEY, _FEET = 3076, (9002, 9003)  # GeoTIFF's codes
 def read(path: Path) -> Plan:
     suffix = path.suffix.lower()
     with decoding(path, suffix[1:].upper()):
-        points = np.asarray(DECODERS[suffix](path), float).reshape(-1, 3)
-    points = points[np.isfinite(points).all(axis=1)]
+        stored = np.reshape(DECODERS[suffix](path), (-1, 3))
+    points = stored[np.isfinite(stored).all(axis=1)].astype(float, copy=False)
     if not len(points) or np.ptp(points[:, 2]) < ground.LOWEST_M:
-        return Plan(points[:, :2], (f"{path.name} is a flat cloud, so all of it was taken for structure.",))
-    band = ground.radar_band(points)
-    note = (
-        f"{path.name} was read in metres with z up. Of its {len(points):,} points, the {len(band):,} "
-        f"between {ground.LOWEST_M:g} and {ground.HIGHEST_M:g} m above the ground were used."
-    )
-    return Plan(band, (note,))
+        kept, notes = points[:, :2], [f"{path.name} is a flat cloud, so all of it was taken for structure."]
+    else:
+        if np.ptp(points[:, 2]) > MAX_HEIGHT_M:
+            raise InputError(f"{path} is over {MAX_HEIGHT_M:g} high; save it in metres, without stray points")
+        kept = ground.radar_band(points)
+        notes = [
+            f"{path.name} was read in metres with z up. Of its {len(points):,} points, the {len(kept):,} "
+            f"between {ground.LOWEST_M:g} and {ground.HIGHEST_M:g} m above the ground were used."
+        ]
+    if stored.dtype == np.float32 and (step := np.spacing(np.float32(abs(kept).max(initial=0)))) > 0.1:
+        notes.append(f"Its coordinates are rounded to {step:g} m; for better poses, save them as doubles.")
+    return Plan(kept, tuple(notes))
 
 
 def _ply(path: Path) -> Array:

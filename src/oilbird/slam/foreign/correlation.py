@@ -11,6 +11,7 @@ SIZE, MARGIN = 256, 40  # cells; a view reaches as far as the margin, so nothing
 TILE_M = (SIZE - 2 * MARGIN) * CELL_M
 HEADINGS = 144
 PEAK_CELLS = 5
+EVEN_RANGE_M = 20.0  # beams spread out, so a far return stands for more wall than a near one
 
 
 def tile_centres(points: Array) -> Array:
@@ -25,8 +26,9 @@ def likely_poses(
     points: Array, weights: Array, structure: Structure, centres: Array, circle: Array, most: int
 ) -> Array:
     """At most (most, 3), best first, in the tiles at `centres` and in the circle of x, y and radius."""
-    close = np.hypot(*points.T) < (MARGIN - 1) * CELL_M
-    points, weights = points[close], weights[close]
+    ranges = np.hypot(*points.T)
+    close = ranges < (MARGIN - 1) * CELL_M
+    points, weights = points[close], (weights * ranges / EVEN_RANGE_M)[close]
     headings = np.arange(HEADINGS) * 2 * np.pi / HEADINGS
     views = [cv2.dft(_picture(se2.rotate(heading, points), weights, 1.0)) for heading in headings]
     offsets = (np.indices((SIZE - 2 * MARGIN,) * 2).transpose(1, 2, 0) + MARGIN - SIZE // 2) * CELL_M
