@@ -1,0 +1,91 @@
+"""The chain from one frame of samples to points and maps."""
+
+from dataclasses import dataclass
+from typing import get_args
+
+import numpy as np
+
+from oilbird.chirp import AdcFrame, AntennaArray, Chirp
+from oilbird.errors import InputError
+from oilbird.fmcw.angles import AngleGrid, AngleMethod, DirectionFinder
+from oilbird.fmcw.cfar import Cfar, CfarKind
+from oilbird.fmcw.spectra import FEWEST_DOPPLER_LOOPS, RangeDoppler, total_power
+from oilbird.geometry import Array
+from oilbird.sensors import PointScan
+
+NEAREST_BIN = 2
+"""Nearer bins hold the transmitter's leakage."""
+
+_CELL_AND_NEIGHBOURS = np.array([(down, across) for down in (0, -1, 1) for across in (0, -1, 1)])
+
+
+@dataclass(frozen=True, eq=False)
+class Maps:
+    """Power in dB over one ADC count squared, a row for each range. Angles are radians, left and up."""
+
+    ranges: Array
+    velocities: Array
+    azimuths: Array
+    elevations: Array
+    range_doppler: Array
+    range_azimuth: Array
+    range_elevation: Array
+
+
+class Detector:
+    def __init__(
+        self,
+        chirp: Chirp,
+        array: AntennaArray,
+        *,
+        keep_static: bool = False,
+        cfar: CfarKind = "os",
+        false_alarm_rate: float = 1e-6,
+        angles: AngleMethod = "fft",
+    ) -> None:
+        if angles not in get_args(AngleMethod):
+            raise InputError(f"angles must be one of {', '.join(get_args(AngleMethod))}, not {angles!r}")
+        self.keep_static = keep_static or chirp.loops < FEWEST_DOPPLER_LOOPS
+        self.blanked = 0
+        """How many instants of the latest frame were blanked as interference."""
+        self._method, self._positions = angles, array.positions(chirp)
+        self._spectra = RangeDoppler(chirp, array)
+        self._cfar = Cfar((chirp.loops, chirp.range_bins), chirp.channels, cfar, false_alarm_rate)
+        self._finder = DirectionFinder(self._positions, angles)
+
+    def detect(self, frame: AdcFrame) -> PointScan:
+        """The strength of a point is its signal-to-noise ratio."""
+        cube = self._cube(frame)
+        power = total_power(cube)
+        rows, columns, snr = self._cfar.peaks(power)
+        inside = (columns >= NEAREST_BIN) & (columns < power.shape[1] - 1)
+        rows, columns, snr = rows[inside], columns[inside], snr[inside]
+        doppler_bins, range_bins = self._spectra.refine(power, rows, columns)
+        velocities, ranges = self._spectra.in_metres(doppler_bins, range_bins)
+
+        down, across = _CELL_AND_NEIGHBOURS[: 1 if self._method == "fft" else None].T
+        snapshots = cube.transpose(1, 2, 0)[(rows[:, None] + down) % len(power), columns[:, None] + across]
+        directions, cells = self._finder.find(snapshots * self._spectra.alignment(doppler_bins)[:, None])
+        points = ranges[cells, None] * directions
+        return PointScan(frame.time_ns, points, velocities[cells], 10 * np.log10(snr[cells], dtype=float))
+
+    def maps(self, frame: AdcFrame) -> Maps:
+        """In the angle maps, each range's spectrum is scaled to the power at that range."""
+        cube, bins, chirp = self._cube(frame), self._spectra.doppler_bins, self._spectra.chirp
+        power = total_power(cube).T / chirp.channels
+        grid = AngleGrid(self._positions)
+        profiles = [
+            grid.profiles(at_range, self._method) for at_range in cube.T * self._spectra.alignment(bins)
+        ]
+        by_angle = [np.array(side) * power.sum(axis=1, keepdims=True) for side in zip(*profiles, strict=True)]
+        return Maps(
+            np.arange(chirp.range_bins) * chirp.range_resolution_m,
+            np.fft.fftshift(bins) * chirp.velocity_resolution,
+            grid.azimuths,
+            grid.elevations,
+            *(10 * np.log10(values + 1e-12) for values in (np.fft.fftshift(power, 1), *by_angle)),
+        )
+
+    def _cube(self, frame: AdcFrame) -> Array:
+        samples, static, self.blanked = self._spectra.clean(frame)
+        return self._spectra.transform(samples, None if self.keep_static else static)
