@@ -41,7 +41,7 @@ class Headings(NamedTuple):
     distances_m: Array
     """Since the scan before."""
     variances: Array
-    """What each scan that matched nothing added to the heading's variance; zero for the others."""
+    """What each scan that was not fully tracked added to the heading's variance; zero for the others."""
 
 
 class Verdict(StrEnum):

@@ -40,7 +40,7 @@ class Localizer:
         self._near = None if near is None else np.array(near, float)
         self._T_world_odom: Array | None = None
         self._covariance: Array | None = None  # None until the map has confirmed the pose
-        self._unmatched_scans, self._coasted = 0, np.inf
+        self._search_chances, self._coasted = 0, np.inf
         self._estimates: list[Estimate] = []
         self._skipped: list[tuple[int, Estimate]] = []
 
@@ -56,10 +56,9 @@ class Localizer:
 
         self._predict(odometry)
         if self._correct(odometry):
-            self._unmatched_scans, self._coasted, self._near = 0, 0.0, None
+            self._search_chances, self._coasted, self._near = 0, 0.0, None
             estimate = self._in_map(odometry, Status.TRACKED)
         else:
-            self._unmatched_scans += 1
             estimate = self._in_map(odometry, Status.COASTING if self._coasted <= MAX_COAST else Status.LOST)
             if estimate.status is Status.LOST:
                 self._search(odometry)
@@ -117,7 +116,8 @@ class Localizer:
 
     def _search(self, odometry: Estimate) -> None:
         """A find is only a guess until the next scan matches it."""
-        if self._unmatched_scans > EAGER_SEARCHES and self._unmatched_scans % SEARCH_EVERY:
+        self._search_chances += odometry.status in (Status.TRACKED, Status.DEGENERATE)
+        if self._search_chances > EAGER_SEARCHES and self._search_chances % SEARCH_EVERY:
             return
         view = self._front.view(wide=True)
         if view and (found := self._map.find(view, self._near)) is not None:

@@ -28,6 +28,9 @@ WITNESS_WITHIN = 4  # submaps
 AGREE_SHARE, AGREE_RAD = 0.05, 0.03  # of a submap length
 BASE_SLACK_SHARE, BASE_SLACK_RAD = 0.2, 0.1
 SLACK_RAD_PER_LENGTH = 0.075
+SURE_SHARE = 0.1  # with less slack than this, the expected pose is a good enough guess
+TWIN_SIMILARITY = 0.6
+REPEATS_WITHIN = 20  # submap lengths of a twin, where only a tight gate can tell places apart
 
 
 class LoopCloser:
@@ -35,6 +38,7 @@ class LoopCloser:
         self._places, self._length = places, submap_length
         self._slack = np.zeros(0)  # how far each node may truly be from where the newest one expects it
         self._links: list[tuple[int, int, float]] = []
+        self._repetitive: list[int] = []
         self._unconfirmed: list[Loop] = []
         self._last_accepted: Loop | None = None
 
@@ -67,34 +71,50 @@ class LoopCloser:
         places, source, expected = self._places, self._places.submaps[newest], poses[newest]
         old = np.arange(max(newest - MIN_LOOP, 0))
         distances = np.linalg.norm(poses[old, :3, 3] - expected[:3, 3], axis=1)
-        gated = old[distances <= REACH * self._length + self._slack[old]]
-        if not len(gated):
+        in_gate = distances <= REACH * self._length + self._slack[old]
+        self._look_for_twin(old[~in_gate], poses)
+        if not in_gate.any():
             return None
-        nearest, base_slack = int(distances.argmin()), BASE_SLACK_SHARE * self._length
-        if distances[nearest] <= REACH * self._length and self._slack[nearest] < base_slack / 2:
+        nearest = int(distances.argmin())
+        if distances[nearest] <= REACH * self._length and self._slack[nearest] < SURE_SHARE * self._length:
             match = places.target(nearest).refine(source, np.linalg.solve(poses[nearest], expected))
             sightings = [Sighting(nearest, match, poses[nearest] @ match.T_target_source)] if match else []
         else:
-            descriptor = places.index.descriptors[newest]
-            sightings = places.sightings(source, places.index.search(descriptor, 2, gated)[0], poses)
-        if not sightings:
+            nodes, _ = places.index.search(places.index.descriptors[newest], 2, old[in_gate])
+            sightings = places.sightings(source, nodes, poses)
+        if not (sightings and self._within_drift(sightings[0], expected)):
             return None
-
-        best, slack = sightings[0], self._slack[sightings[0].node]
-        slack_rad = BASE_SLACK_RAD + SLACK_RAD_PER_LENGTH * slack / self._length
-        if not are_close(expected, best.T_world_source, base_slack + slack, slack_rad):
-            return None
-        if slack > self._length / 2 and self._is_aliased(best, sightings[1:], poses):
+        best = sightings[0]
+        if self._slack[best.node] > self._length and self._is_ambiguous(best, sightings[1:], poses):
             return None
         return best
 
-    def _is_aliased(self, best: Sighting, others: list[Sighting], poses: Array) -> bool:
-        """Whether the scene repeats. A twin anywhere shows that, even one that the drift rules out."""
+    def _within_drift(self, sighting: Sighting, expected: Array) -> bool:
+        slack = self._slack[sighting.node]
+        slack_rad = BASE_SLACK_RAD + SLACK_RAD_PER_LENGTH * slack / self._length
+        return are_close(
+            expected, sighting.T_world_source, BASE_SLACK_SHARE * self._length + slack, slack_rad
+        )
+
+    def _look_for_twin(self, out_of_reach: Array, poses: Array) -> None:
+        """A match to a place that this cannot be shows that the scenery repeats hereabouts."""
+        places, newest = self._places, len(poses) - 1
+        similarities = (places.index.descriptors @ places.index.descriptors[newest])[out_of_reach]
+        if similarities.max(initial=0) > TWIN_SIMILARITY:
+            for twin in places.sightings(
+                places.submaps[newest], [out_of_reach[similarities.argmax()]], poses
+            ):
+                if not self._within_drift(twin, poses[newest]):
+                    self._repetitive += [twin.node, newest]
+
+    def _is_ambiguous(self, best: Sighting, others: list[Sighting], poses: Array) -> bool:
         places, newest = self._places, len(poses) - 1
         apart = np.linalg.norm(poses[:, None, :3, 3] - poses[[best.node, newest], :3, 3], axis=2).min(axis=1)
+        if (apart[self._repetitive] < REPEATS_WITHIN * self._length).any():
+            return True
         elsewhere = np.flatnonzero(apart > 2 * REACH * self._length)
-        twins, _ = places.index.search(places.index.descriptors[newest], 2, elsewhere)
-        return has_rival(best, others + places.sightings(places.submaps[newest], twins, poses))
+        rivals, _ = places.index.search(places.index.descriptors[newest], 2, elsewhere)
+        return has_rival(best, others + places.sightings(places.submaps[newest], rivals, poses))
 
     def _loop(self, sighting: Sighting, newest: int, poses: Array) -> Loop:
         match, descriptors = sighting.registration, self._places.index.descriptors

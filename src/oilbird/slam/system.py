@@ -19,7 +19,6 @@ from oilbird.slam.map import Map
 from oilbird.slam.recognition import Places
 from oilbird.slam.settings import Settings
 
-LOST_SIGMAS = np.array([10, 10, 10, 1, 1, 1, 1.0])  # submap lengths, radians and log scale
 WORTH_SOLVING = 0.01  # of a submap length; a smaller correction can wait for a larger one
 
 
@@ -116,8 +115,7 @@ class Slam:
         blind = sum((e.covariance for e in stretch[1:] if e.status is not Status.TRACKED), np.zeros((6, 6)))
         covariance[:6, :6] += blind * sum(e.status is not Status.TRACKED for e in stretch[1:])
         if any(estimate.status is Status.LOST for estimate in stretch[1:]):
-            lost = LOST_SIGMAS * np.where(np.arange(7) < 3, drift.submap_length, 1)
-            covariance += np.diag(lost[: len(covariance)] ** 2)
+            covariance[6:, 6:] += 1.0  # a camera that starts again has a new scale
         slack_m = max(drift.worst_share * metres, 3 * np.sqrt(covariance[0, 0] + covariance[1, 1]))
         motion = np.linalg.solve(stretch[0].T_odom_body, stretch[-1].T_odom_body)
         return Edge(node - 1, node, motion, covariance), float(slack_m)

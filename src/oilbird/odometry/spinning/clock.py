@@ -73,7 +73,7 @@ class SweepClock:
         self._late_since = None
         if lateness < -tolerance:
             self._shift(scan if self._unsure_from is None else self._unsure_from, lateness)
-        else:
+        elif beams_stamped or self._unsure_from is None:
             self.times_ns[-1] += lateness if beams_stamped else round(STAMP_GAIN * lateness)
         if self._on_time_scans > SETTLE_SCANS:
             self._unsure_from = None

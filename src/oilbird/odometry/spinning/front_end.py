@@ -164,12 +164,16 @@ class SpinningFrontEnd:
     def _headings(self, first: int, stop: int) -> gyro.Headings:
         poses = self._poses(max(first - 1, 0), stop)
         distances = np.hypot(*np.diff(poses[:, :2], axis=0, prepend=poses[:1, :2]).T)
-        blind = (Status.COASTING, Status.LOST)
         return gyro.Headings(
             np.array([self._seconds(time_ns) for time_ns in self._clock.times_ns[first:stop]]),
             poses[first - stop :, 2],
             distances[first - stop :],
-            np.array([s.covariance[2, 2] * (s.status in blind) for s in self._tracker.steps[first:stop]]),
+            np.array(
+                [
+                    s.covariance[2, 2] * (s.status is not Status.TRACKED)
+                    for s in self._tracker.steps[first:stop]
+                ]
+            ),
         )
 
     def _seconds(self, time_ns: int) -> float:

@@ -13,6 +13,7 @@ from oilbird.geometry import Array
 LEAKAGE_RANGE_M = 2.5
 MAX_LOST = 8
 LOSS_COST = 6.0  # in mean squared residuals of a beam
+MIN_CONTRAST = 1.3
 MEMORY_SCANS = 10
 
 
@@ -72,7 +73,12 @@ def _align(leakage: Array, fingerprint: Array) -> Array:
     for shift in range(shifts):
         if total[beams, shift] < total[beams, last]:
             last = shift
+    aligned = beside = 0.0
     for beam in range(beams - 1, -1, -1):
+        aligned += cost[beam, last]
+        beside += (cost[beam, last - 1] + cost[beam, (last + 1) % shifts]) / 2
         steps[beam] = last - came_from[beam, last]
         last = came_from[beam, last]
+    if beside < MIN_CONTRAST * aligned:  # this radar has no fingerprint to go by
+        steps[:] = 0
     return steps

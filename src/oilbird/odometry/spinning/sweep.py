@@ -8,8 +8,8 @@ from numba import njit
 from oilbird.geometry import Array
 from oilbird.odometry.spinning.extraction import Returns
 
-BETA, RANGE_OFFSET, ENCODER = 0, 1, slice(2, 6)
-"""A calibration is six numbers. The encoder's four weigh cos, sin, cos 2 and sin 2 of the azimuth."""
+ENCODER = slice(2, 6)
+"""A calibration is the Doppler constant, the range offset, and four weights of the encoder's error."""
 
 
 class Placed(NamedTuple):
