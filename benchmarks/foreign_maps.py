@@ -13,6 +13,7 @@ from time import process_time
 
 import cv2
 import numpy as np
+from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 from simulator import OXFORD_MAP, oxford_drive
 
@@ -61,7 +62,7 @@ def errors(poses, truth):
     return f"{rms_m:.3f} m and {rms_deg:.2f}° RMS, worst {metres.max():.2f} m"
 
 
-def measure(name, drive, path, near=None):
+def measure(name, drive, path, near=None, map_from_reference=(0, 0, 0)):
     start = process_time()
     prior = load_map(path)
     print(f"{name}\n  map read in {process_time() - start:.1f} s")
@@ -76,6 +77,7 @@ def measure(name, drive, path, near=None):
     print(f"  {placed.sum()} of {len(placed)} scans placed")
     if placed.any():
         truth = planar_poses(drive.reference(), np.array([estimate.time_ns for estimate in estimates]))
+        truth = se2.compose(np.array(map_from_reference), truth)
         poses, odometry = se2.from_matrix(
             np.array([(e.T_world_body, e.T_odom_body) for e in estimates])
         ).swapaxes(0, 1)
@@ -88,17 +90,36 @@ def real_clip(folder, scratch):
     reference = oilbird.open(folder).reference()
     cloud = lidar_cloud(folder, reference)
     write_ply(cloud, np.ones(len(cloud)), scratch / "cloud.ply")
-    start = planar_poses(reference, np.array([next(iter(oilbird.open(folder))).time_ns]))[0, :2]
-    for name, near in (("no hint", None), ("a hint 5 m off", start + np.array([3, 4]))):
+    start = planar_poses(reference, np.array([next(iter(oilbird.open(folder))).time_ns]))[0]
+    for name, near in (("no hint", None), ("a hint 5 m off", start[:2] + np.array([3, 4]))):
         measure(
             f"Real: Oxford clip in its lidar cloud, {name}", oilbird.open(folder), scratch / "cloud.ply", near
         )
+    raster = oxford_raster(scratch)
+    alignment = lidar_alignment(scratch / "cloud.ply", raster, start)
+    measure(
+        "Real: Oxford clip in the whole lidar raster, no hint", oilbird.open(folder), raster, None, alignment
+    )
 
 
-def simulated_raster(scratch):
+def oxford_raster(scratch):
     stated = {"image": str(OXFORD_MAP / "oxford_laser_map.png"), "resolution": 0.25, "negate": 1}
     (scratch / "map.yaml").write_text(json.dumps(stated | {"origin": [-500.0, 799.75, -np.pi / 2]}))
-    measure("Simulated: route 02, a fifth changed", oxford_drive(route=2, changed=0.2), scratch / "map.yaml")
+    return scratch / "map.yaml"
+
+
+def lidar_alignment(cloud, raster, start):
+    """From the reference's frame to the raster's, by ICP of lidar to lidar, started on route 01."""
+    route = np.loadtxt(OXFORD_MAP / "pose_xy_01.txt")
+    pose = route[np.hypot(*(route[:, :2] - start[:2]).T).argmin()]
+    points = se2.rotate(-start[2], load_map(cloud).structure.within(start[:2], 60))
+    tree = KDTree(load_map(raster).structure.points)
+    for gate_m in np.repeat([3, 1.5, 0.6], 50):
+        distances, nearest = tree.query(se2.transform(pose, points))
+        own, theirs = points[distances < gate_m], tree.data[nearest[distances < gate_m]]
+        heading = np.angle(np.vdot((own - own.mean(axis=0)) @ [1, 1j], theirs @ [1, 1j]))
+        pose = np.append(theirs.mean(axis=0) - se2.rotate(heading, own.mean(axis=0)), heading)
+    return se2.compose(pose, se2.inverse(start))
 
 
 def simulated_outlines(scratch):
@@ -122,7 +143,8 @@ def main():
         if arguments.only in (None, "outlines"):
             simulated_outlines(Path(scratch))
         if arguments.only in (None, "raster"):
-            simulated_raster(Path(scratch))
+            drive = oxford_drive(route=2, changed=0.2)
+            measure("Simulated: route 02, a fifth changed", drive, oxford_raster(Path(scratch)))
 
 
 if __name__ == "__main__":

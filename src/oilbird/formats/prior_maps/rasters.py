@@ -109,6 +109,6 @@ def _points(path: Path, occupied: Array, steps: Array, first: Array) -> Array:
     width = 2 * max(1, round(SKIN_M / pixel_m)) + 1
     inside = cv2.erode(occupied.astype(np.uint8), np.ones((width, width), np.uint8))
     skin, splits = occupied > inside, max(1, round(pixel_m / SPACING_M))
-    check_size(path, np.count_nonzero(skin) * splits**2)
+    check_size(path, int(np.count_nonzero(skin)) * splits**2)
     within = (np.indices((splits, splits)).reshape(2, -1).T + 0.5) / splits - 0.5
     return (np.argwhere(skin)[:, None, ::-1] + within).reshape(-1, 2) @ steps + first

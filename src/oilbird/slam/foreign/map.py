@@ -14,9 +14,12 @@ from oilbird.slam.recognition import SAME_POSE_M, SAME_POSE_RAD, are_close
 
 MAX_TILES, NEARBY_TILES = 500, 25
 TRIES = 8
-MIN_SHARPNESS = 7.0  # stricter than in tracking, as the best of millions of poses is judged
-RIVAL_SHARE = 0.6
-MIN_COVERAGE, UNRIVALLED_SHARE = 0.5, 0.25
+# The best of millions of poses is judged, so weak evidence of one kind needs strong evidence of another.
+ENOUGH = [  # the least sharpness, the least coverage, and the most that a rival may have of the overlap
+    (7.0, 0.6, 0.6),
+    (4.5, 0.7, 0.6),  # a blurred map
+    (7.0, 0.0, 0.25),  # hedges or changes hide much of the map
+]
 STRIDE_M = 5.0  # how far from its start the vehicle may get with each scan
 REDRAW_M = 3.0
 EAGER_SEARCHES, PAUSE_SCANS, PAUSE_SCANS_PER_TILE = 4, 12, 4
@@ -31,6 +34,11 @@ class ForeignMap:
         self.structure = Structure(plan.points)
         self._tiles = correlation.tile_centres(self.structure.points)
         self._forget()
+
+    def _forget(self) -> None:
+        self.range_error = RangeError()
+        self._viewpoint: Array | None = None
+        self._last_scan, self._next_search, self._searches = -1, 0.0, 0
 
     def check(self, near: Array | tuple[float, float] | None) -> None:
         """Refuse a search that would take too long, or that cannot succeed."""
@@ -98,14 +106,11 @@ class ForeignMap:
         if not trials:
             return None
         best, target, pose = max(trials, key=lambda trial: trial[0].sharpness.overlap)
-        if best.sharpness.least < MIN_SHARPNESS:
-            return None
         rivals = [fit for fit, _, other in trials if not are_close(other, pose, SAME_POSE_M, SAME_POSE_RAD)]
-        # Where hedges or changes hide much of the map, only a pose far ahead of all others is believed.
-        share = RIVAL_SHARE if target.coverage(view, best) >= MIN_COVERAGE else UNRIVALLED_SHARE
-        return None if any(fit.sharpness.overlap > share * best.sharpness.overlap for fit in rivals) else pose
-
-    def _forget(self) -> None:
-        self.range_error = RangeError()
-        self._viewpoint: Array | None = None
-        self._last_scan, self._next_search, self._searches = -1, 0.0, 0
+        rival = max((fit.sharpness.overlap for fit in rivals), default=0.0)
+        coverage = target.coverage(view, best)
+        is_enough = any(
+            best.sharpness.least >= sharp and coverage >= covered and rival < share * best.sharpness.overlap
+            for sharp, covered, share in ENOUGH
+        )
+        return pose if is_enough else None

@@ -1,5 +1,6 @@
 """Fit a radar's view to what a foreign map shows from one place."""
 
+from copy import copy
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from oilbird.odometry.planar.field import Field, Samples
 from oilbird.odometry.planar.fitting import (
     INDEPENDENCE,
     MAX_ITERATIONS,
+    PROBE_M,
     Sharpness,
     gauss_newton_step,
     has_converged,
@@ -27,7 +29,8 @@ HIDDEN_WEIGHT = 0.2  # not 0, as a radar sees through hedges, and a map's obstac
 PLAIN_SIGHT_M, ECHO_M, ECHO_WEIGHT = 50.0, 0.6, 0.1
 COARSE, FINE = (1.0, 1.0), (0.3, 0.2)  # cell size and floor
 MIN_POINTS = 30
-MIN_SHARPNESS, MIN_OVERLAP = 4.0, 0.015
+PUSH_M = 2.5  # a map of a whole drive has walls a metre thick, so a fit is pushed further to test it
+MIN_SHARPNESS, MIN_OVERLAP = 3.5, 0.015
 SEARCH_M, SEARCH_RAD = 3.0, 0.05
 SHARED_ERROR = np.diag([0.08, 0.08, 1.5e-3]) ** 2  # two sensors never see quite the same surface
 _DAMPING = np.array([3.0, 3.0, 0.1]) ** -2
@@ -54,6 +57,10 @@ class Fit(NamedTuple):
     information: Array
     sharpness: Sharpness
 
+    @property
+    def holds(self) -> bool:
+        return self.sharpness.least >= MIN_SHARPNESS and self.sharpness.overlap >= MIN_OVERLAP
+
 
 class ForeignTarget:
     """`points` are relative to the viewpoint, which is the target's origin."""
@@ -77,8 +84,9 @@ class ForeignTarget:
         return search(*planar(source), self._coarse, guess, SEARCH_M, reach_rad, most=1)[0]
 
     def refine(self, source: Submap, T_target_source: Array) -> Registration | None:
-        fit = self.fit(source, se2.from_matrix(T_target_source))
-        if fit is None or fit.sharpness.least < MIN_SHARPNESS or fit.sharpness.overlap < MIN_OVERLAP:
+        # The coarse field is a last resort, as it can pull an unmapped fence onto the wall behind it.
+        fits = (self.fit(source, se2.from_matrix(T_target_source), rough) for rough in (False, True))
+        if (fit := next((fit for fit in fits if fit and fit.holds), None)) is None:
             return None
         covariance = np.linalg.inv(fit.information)
         self._range_error.learn(fit.state[3:], np.linalg.inv(covariance[3:, 3:]))
@@ -87,14 +95,17 @@ class ForeignTarget:
         evidence = {"overlap": float(fit.sharpness.overlap), "sharpness": float(fit.sharpness.least)}
         return Registration(se2.as_matrix(fit.state[:3]), own, fit.sharpness.overlap, evidence)
 
-    def fit(self, source: Submap, pose: Array) -> Fit | None:
+    def fit(self, source: Submap, pose: Array, rough: bool = True) -> Fit | None:
         points, weights = planar(source)
         if len(points) < MIN_POINTS:
             return None
         state = np.append(pose, self._range_error.values)
-        state, *_ = self._descend(points[::3], weights[::3] * 3, self._coarse, state)
+        if rough:
+            state, *_ = self._descend(points[::3], weights[::3] * 3, self._coarse, state)
         state, information, samples, placed = self._descend(points, weights, self._fine, state)
-        return Fit(state, information, sharpness(placed, weights, samples, self._fine))
+        shrunk, ratio = copy(self._fine), PROBE_M / PUSH_M
+        shrunk.cell_m, shrunk.origin = ratio * shrunk.cell_m, ratio * shrunk.origin
+        return Fit(state, information, sharpness(ratio * placed, weights, samples, shrunk))
 
     def coverage(self, source: Submap, fit: Fit) -> float:
         """The share of the map in plain sight that gave an echo. One street fits another's walls in part."""
