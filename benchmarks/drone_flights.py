@@ -57,8 +57,11 @@ def flights(rooms, reflector):
             facts["tracker, ms"].append(1e3 * (process_time() - start) / len(live))
             final, truth = smooth(live), flight.truth()
             flying = (truth[:, 0] / flight.chirp.frame_period_s).astype(int)
-            facts["frames without a drone that report one"] += [bool(fix) for fix in np.delete(final, flying)]
-            facts["frames with a drone that report it"] += [bool(final[k]) for k in flying]
+            for name, fixes in (("live", live), ("smoothed", final)):
+                found = np.array([bool(fix) for fix in fixes])
+                facts[f"{name}, reported with a drone"] += list(found[flying])
+                facts[f"{name}, reported before it comes"] += list(found[: flying[0]])
+                facts[f"{name}, reported after it goes"] += list(found[flying[-1] + 1 :])
 
             # Every method is scored on the same frames: those in which the tracker reports a drone.
             reported = np.array([bool(final[k]) for k in flying])
@@ -77,7 +80,7 @@ def flights(rooms, reflector):
             covered = np.array(
                 [miss @ np.linalg.solve(covariance, miss) < 7.81 for miss, covariance in misses]
             )
-            for where, chosen in (("inside", inside), ("outside", ~inside)):
+            for where, chosen in (("inside", inside), ("outside", ~inside), ("all", inside | True)):
                 facts[f"truth in the 95 % ellipsoid, {where}"] += list(covered[chosen])
                 for method, estimate in estimates.items():
                     errors[where, method] += list(((estimate - to_spherical(points)) * UNITS)[chosen])

@@ -64,6 +64,11 @@ def test_clutter_is_removed_unless_kept():
     assert kept.points[kept.strength_db.argmax()] == pytest.approx(2 * direction(-10, 5), abs=0.02)
 
 
+def test_a_very_slow_target_has_no_mirror_image():
+    (doppler,) = Detector(CHIRP, ODS).detect(frame_of([(3.0, 0, 0, 0.05, 100)])).doppler
+    assert 0 < doppler < 2 * CHIRP.velocity_resolution
+
+
 @pytest.mark.parametrize("kind", ["os", "ca"])
 @pytest.mark.parametrize("receivers", [(0,), (0, 1, 2, 3)])
 def test_noise_passes_the_threshold_at_the_stated_rate(kind, receivers):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,7 +61,7 @@ class Calibration:
         )
         parts = {
             "gains": (np.array([1, 1j]) @ values["gains"]).astype(np.complex64),
-            "mapping": Mapping(**arrays(values["mapping"]) | {"residuals": residuals}),
+            "mapping": Mapping(**arrays(values["mapping"] | {"residuals": residuals})),
             "paper": PaperRegression(regressions),
         }
         return cls(**arrays(values) | parts)
@@ -108,7 +109,7 @@ def calibrate(
 
     all_s = np.array([each.time_ns / 1e9 for each in observations])
     targets, in_view = interpolate(all_s + lead_s, camera_s, camera_points)
-    paper = PaperRegression.fit([observations[k] for k in np.flatnonzero(in_view)], targets[in_view])
+    paper = PaperRegression.fit(list(compress(observations, in_view)), targets[in_view])
     calibration = replace(
         nominal, gains=gains, usual_misfit=float(misfits.mean()), mapping=mapping, paper=paper
     )

@@ -91,7 +91,8 @@ def _fit_geometry(radar_points: Array, camera_points: Array) -> tuple[Array, Arr
 
     def errors(state: Array) -> Array:
         seen = se3.transform(se3.from_vector(state[:6]), camera_points)
-        return to_spherical(seen) - _undistort(radar_points, state[6:])
+        # The camera's points are the ones distorted: scaling the noisier side would reward shrinking it.
+        return _distort(seen, state[6], state[7:9], 1 + state[9:]) - to_spherical(radar_points)
 
     def costs(state: Array, sigmas: Array) -> Array:
         scaled = errors(state) / sigmas
@@ -104,12 +105,17 @@ def _fit_geometry(radar_points: Array, camera_points: Array) -> tuple[Array, Arr
 
 
 def _undistort(points: Array, distortion: Array) -> Array:
-    """Points to corrected spherical coordinates."""
+    scale = 1 + distortion[3:]
+    return _distort(points, -distortion[0], -distortion[1:3] / scale, 1 / scale)
+
+
+def _distort(points: Array, range_bias: float, shift: Array, scale: Array) -> Array:
+    """Points in, spherical coordinates out."""
     distance = np.linalg.norm(points, axis=1)
-    left_up = points[:, 1:] / distance[:, None] * (1 + distortion[3:]) + distortion[1:3]
+    left_up = points[:, 1:] / distance[:, None] * scale + shift
     forward = np.sqrt(np.maximum(1 - (left_up**2).sum(axis=1), 0))
     spherical = to_spherical(np.column_stack([forward, left_up]))
-    spherical[:, 0] = distance + distortion[0]
+    spherical[:, 0] = distance + range_bias
     return spherical
 
 

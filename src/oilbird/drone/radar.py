@@ -82,7 +82,7 @@ class DroneRadar:
             ranges,
             velocities,
             cube[:, rows, columns].T * self._spectra.alignment(doppler_bins),
-            _micro_doppler(power)[columns],
+            micro_doppler(power)[columns],
         )
 
     def _learn_background(self, static: Array) -> None:
@@ -92,7 +92,7 @@ class DroneRadar:
         self._background += share * (static - self._background)
 
 
-def _micro_doppler(power: Array) -> Array:
+def micro_doppler(power: Array) -> Array:
     """Blade tips alias over every Doppler bin. Anything slower leaves the quietest third at the noise."""
     quiet = np.sort(power, axis=0)[len(power) // 3]
     return quiet / (np.median(quiet) + _SPUR_LEVEL * power.max(axis=0) + 1e-20)

@@ -15,9 +15,10 @@ if TYPE_CHECKING:
 
 ROTOR_THRESHOLD = 1.6
 
-_ACCELERATION = 0.6  # m/s²/√Hz
+_ACCELERATION = 1.0  # m/s²/√Hz
 _DOPPLER_SIGMA = 0.06
 _GATE = 25.0
+_GHOST_GAP_M, _GHOST_VELOCITY, _GHOST_SHARE = 0.07, 0.3, 0.05
 _CONFIRMING_HITS = 3
 _LONGEST_COAST_S, _LONGEST_SILENCE_S, _LONGEST_RIVALRY_S = 0.5, 2.0, 0.4
 
@@ -32,6 +33,8 @@ class Fix:
     """(3, 3) of the calibration's own error here."""
     echo: int | None
     """Which of the observation's echoes was the drone. None while coasting."""
+    has_rotors: bool
+    """Whether that echo came with micro-Doppler."""
     track: int
     """Rises each time the drone is found anew."""
 
@@ -79,9 +82,10 @@ class Tracker:
         return points, calibration.mapping.noise(points)[0] * doubt[:, None, None]
 
     def _start(self, observation: Observation, points: Array, noise: Array) -> Fix:
-        """At the strongest echo where the rotors are loudest: their reflections in walls are fainter."""
-        loudest = observation.ranges[observation.rotors.argmax()]
-        echo = int((abs(observation.ranges - loudest) < 0.15).argmax())
+        """At the strongest echo near the loudest rotors."""
+        is_direct = ~_are_ghosts(observation)
+        loudest = observation.ranges[(observation.rotors * is_direct).argmax()]
+        echo = int((is_direct & (abs(observation.ranges - loudest) < 0.15)).argmax())
         covariance = np.eye(6)
         covariance[:3, :3] = 2 * noise[echo]
         self._tracks, self._hits = self._tracks + 1, 1
@@ -101,7 +105,8 @@ class Tracker:
         S[:, :3, :3] += noise
         distances = (innovations * np.linalg.solve(S, innovations[..., None])[..., 0]).sum(axis=1)
 
-        echo = int((distances < _GATE).argmax()) if (distances < _GATE).any() else None
+        plausible = (distances < _GATE) & ~_are_ghosts(observation)
+        echo = int(plausible.argmax()) if plausible.any() else None
         rotors = 0.0 if echo is None else observation.rotors[echo]
         if echo is not None:
             gain = np.linalg.solve(S[echo], H @ covariance).T
@@ -109,7 +114,7 @@ class Tracker:
             self._seen_ns = now
         if rotors > ROTOR_THRESHOLD:
             self._heard_ns, self._hits = now, self._hits + 1
-        if observation.rotors.max(initial=0) < 2 * max(rotors, ROTOR_THRESHOLD):
+        if observation.rotors.max(initial=0) < max(2 * rotors * (rotors > ROTOR_THRESHOLD), ROTOR_THRESHOLD):
             self._unrivalled_ns = now
         is_lost = (
             now - self._seen_ns > 1e9 * _LONGEST_COAST_S
@@ -121,11 +126,24 @@ class Tracker:
 
     def _make_fix(self, observation: Observation, state: Array, covariance: Array, echo: int | None) -> Fix:
         lasting = self._calibration.mapping.noise(state[None, :3])[1][0]
-        return Fix(observation.time_ns, state, covariance, lasting, echo, self._tracks)
+        now = observation.time_ns
+        return Fix(now, state, covariance, lasting, echo, self._heard_ns == now, self._tracks)
+
+
+def _are_ghosts(observation: Observation) -> Array:
+    """An echo by way of the floor can outshine the direct one, but always lies behind it."""
+    ranges, velocities = observation.ranges, observation.velocities
+    power = (abs(observation.snapshots) ** 2).sum(axis=1)
+    return (
+        (ranges < ranges[:, None] - _GHOST_GAP_M)
+        & (abs(velocities - velocities[:, None]) < _GHOST_VELOCITY)
+        & (power > _GHOST_SHARE * power[:, None])
+        & (observation.rotors > ROTOR_THRESHOLD)
+    ).any(axis=1)
 
 
 def smooth(fixes: Sequence[Fix | None]) -> list[Fix | None]:
-    """Hindsight: a Rauch-Tung-Striebel pass over each track, less the coasting at its end."""
+    """Hindsight: a Rauch-Tung-Striebel pass over each track, up to the last sign of rotors."""
     smoothed: list[Fix | None] = []
     later = None
     for fix in reversed(fixes):
@@ -138,7 +156,7 @@ def smooth(fixes: Sequence[Fix | None]) -> list[Fix | None]:
                 state_covariance=fix.state_covariance + gain @ (later.state_covariance - covariance) @ gain.T,
             )
         else:
-            later = fix if fix and fix.echo is not None else None
+            later = fix if fix and fix.has_rotors else None
         smoothed.append(later)
     return smoothed[::-1]
 

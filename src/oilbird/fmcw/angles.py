@@ -5,6 +5,7 @@ from typing import Literal
 import numpy as np
 from numba import njit
 
+from oilbird.errors import InputError
 from oilbird.geometry import Array
 
 AngleMethod = Literal["fft", "capon", "music"]
@@ -12,6 +13,7 @@ AngleMethod = Literal["fft", "capon", "music"]
 _LOADING = 1e-3  # of the largest eigenvalue; it keeps Capon stable with few snapshots
 _SECOND_SOURCE = 0.1  # weaker eigenvalues may be no more than the antennas' own errors
 _MOST_SOURCES = 2
+_BATCH = 2**22  # products of a cell, a direction and a channel that are held at once
 
 
 def unit_vectors(azimuth: Array, elevation: Array) -> Array:
@@ -72,6 +74,8 @@ class DirectionFinder:
             np.linspace(-1, 1, 2 * density * round(span + 1) + 1) if span else np.zeros(1)
             for span in np.ptp(positions, axis=0)
         )
+        if len(left) * len(up) * len(positions) > _BATCH * 4:
+            raise InputError("the antennas are too far apart to search; give positions in half wavelengths")
         self._visible = np.add.outer(left**2, up**2) <= 1
         self._steps = 2 / np.maximum(np.array(self._visible.shape) - 1, 1)
         self._corner = np.array([left[0], up[0]])
@@ -80,6 +84,12 @@ class DirectionFinder:
 
     def find(self, snapshots: Array) -> tuple[Array, Array]:
         """Unit vectors for (cells, snapshots, channels), and the cell of each. "fft" reads one snapshot."""
+        size = max(_BATCH // self._echoes.size, 1)
+        starts = range(0, max(len(snapshots), 1), size)
+        directions, cells = zip(*(self._search(snapshots[k : k + size]) for k in starts), strict=True)
+        return np.concatenate(directions), np.concatenate([k + c for k, c in zip(starts, cells, strict=True)])
+
+    def _search(self, snapshots: Array) -> tuple[Array, Array]:
         if self._method == "fft":
             height = abs(snapshots[:, 0] @ self._echoes.conj().T)
             sources = np.ones(len(snapshots), np.int64)

@@ -16,6 +16,7 @@ from oilbird.sensors import PointScan
 NEAREST_BIN = 2
 """Nearer bins hold the transmitter's leakage."""
 
+_LEAST_FORWARD = 0.1  # the antennas are deaf along the board, so a peak there is a false one
 _CELL_AND_NEIGHBOURS = np.array([(down, across) for down in (0, -1, 1) for across in (0, -1, 1)])
 
 
@@ -58,15 +59,20 @@ class Detector:
         cube = self._cube(frame)
         power = total_power(cube)
         rows, columns, snr = self._cfar.peaks(power)
-        inside = (columns >= NEAREST_BIN) & (columns < power.shape[1] - 1)
-        rows, columns, snr = rows[inside], columns[inside], snr[inside]
+        kept = (columns >= NEAREST_BIN) & (columns < power.shape[1] - 1)
+        if not self.keep_static:
+            # Removing the clutter cuts a very slow target in two, one part on each side of zero.
+            is_slow = abs(self._spectra.doppler_bins[rows]) < 1.5
+            kept &= ~is_slow | (power[rows, columns] >= power[-rows, columns])
+        rows, columns, snr = rows[kept], columns[kept], snr[kept]
         doppler_bins, range_bins = self._spectra.refine(power, rows, columns)
         velocities, ranges = self._spectra.in_metres(doppler_bins, range_bins)
 
         down, across = _CELL_AND_NEIGHBOURS[: 1 if self._method == "fft" else None].T
         snapshots = cube.transpose(1, 2, 0)[(rows[:, None] + down) % len(power), columns[:, None] + across]
         directions, cells = self._finder.find(snapshots * self._spectra.alignment(doppler_bins)[:, None])
-        points = ranges[cells, None] * directions
+        ahead = directions[:, 0] > _LEAST_FORWARD
+        points, cells = (ranges[cells, None] * directions)[ahead], cells[ahead]
         return PointScan(frame.time_ns, points, velocities[cells], 10 * np.log10(snr[cells], dtype=float))
 
     def maps(self, frame: AdcFrame) -> Maps:
