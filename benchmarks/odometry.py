@@ -162,9 +162,8 @@ def command():
                 [program, *arguments, "-o", f"{folder}/out"], env=environment, stdout=subprocess.DEVNULL
             )
             _, status, usage = os.wait4(job.pid, 0)
-            print(
-                f"{arguments[0]}: {perf_counter() - start:.1f} s, {usage.ru_maxrss / 1024:.0f} MB, status {status}"
-            )
+            seconds, megabytes = perf_counter() - start, usage.ru_maxrss / 1024
+            print(f"{arguments[0]}: {seconds:.1f} s, {megabytes:.0f} MB, status {status}")
 
 
 if __name__ == "__main__":

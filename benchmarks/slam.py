@@ -1,6 +1,7 @@
 """Loops, maps and localization: `python benchmarks/slam.py [radiate|simulated|endurance|index]`."""
 
 import resource
+from dataclasses import replace
 from time import process_time
 
 from common import DATA, main, referee, timed_feed  # isort: skip
@@ -11,6 +12,8 @@ from simulator import oxford_drive
 import oilbird
 from oilbird.geometry import se2, se3
 from oilbird.odometry.spinning.front_end import SpinningFrontEnd
+from oilbird.places.index import Index
+from oilbird.places.spectrum import SpectrumDescriber
 from oilbird.simulate import Conditions, RadarModel, town_drive
 
 RADIATE = DATA / "radiate_1549"
@@ -30,7 +33,8 @@ def radiate():
     for slam, solution, ms in results.values():
         scores = referee(slam.trajectory(), DATA / "references/radiate_1549.tum", max_shift=0.3)
         print(
-            f"{len(solution.loops):2} loops: ATE {scores['ate_m']:.2f} m, {ms / recording.scan_count:.2f} ms a scan"
+            f"{len(solution.loops):2} loops: ATE {scores['ate_m']:.2f} m, "
+            f"{ms / recording.scan_count:.2f} ms a scan"
         )
     full = results[True][0].trajectory().positions
 
@@ -48,7 +52,8 @@ def radiate():
             [np.linalg.norm(estimates[k].T_world_body[:3, 3] - full[start + k]) for k in placed]
         )
         print(
-            f"from scan {start}: fix on scan {placed[0] + 1}, then {len(placed) / (len(estimates) - placed[0]):.0%} "
+            f"from scan {start}: fix on scan {placed[0] + 1}, "
+            f"then {len(placed) / (len(estimates) - placed[0]):.0%} "
             f"placed, {np.sqrt(np.mean(errors**2)):.2f} m RMS, worst {errors.max():.2f} m, {ms:.1f} ms a scan"
         )
     print("poses 300 m off the map:", sum(estimate.placed for estimate in localized(300, 440, 80)[0]))
@@ -78,7 +83,8 @@ def simulated():
         solution = slam.finish()
         print(
             f"{name:15} ATE {referee(slam.trajectory(), first.reference())['ate_m']:.2f} m, "
-            f"{len(solution.loops)} loops, {false_loops(solution, truth)} false, {np.mean(times):.2f} ms a scan, "
+            f"{len(solution.loops)} loops, {false_loops(solution, truth)} false, "
+            f"{np.mean(times):.2f} ms a scan, "
             f"slowest {max(times):.0f} ms, finishing {process_time() - start:.1f} s"
         )
 
@@ -107,8 +113,10 @@ def simulated():
             whole.append(np.hypot(*local[-1][:2]))
     x, y, heading = np.sqrt(np.mean(np.square(local), axis=0))
     print(
-        f"route 02: {len(local) / len(truth):.2%} placed, {np.hypot(x, y):.3f} m and {np.degrees(heading):.3f}° RMS, "
-        f"worst {max(whole):.2f} m, ATE {referee(localizer.trajectory(), second.reference())['ate_m']:.2f} m, "
+        f"route 02: {len(local) / len(truth):.2%} placed, "
+        f"{np.hypot(x, y):.3f} m and {np.degrees(heading):.3f}° RMS, "
+        f"worst {max(whole):.2f} m, "
+        f"ATE {referee(localizer.trajectory(), second.reference())['ate_m']:.2f} m, "
         f"{np.mean(times):.1f} ms a scan"
     )
 
@@ -119,12 +127,40 @@ def endurance():
     (times,) = timed_feed([slam], drive)
     solution, tenth = slam.finish(), len(times) // 10
     print(
-        f"{len(times)} scans, {len(solution.loops)} loops, {false_loops(solution, drive.reference().T_world_body)} false, "
+        f"{len(times)} scans, {len(solution.loops)} loops, "
+        f"{false_loops(solution, drive.reference().T_world_body)} false, "
         f"ATE {referee(slam.trajectory(), drive.reference())['ate_m']:.1f} m, "
-        f"first tenth {np.mean(times[:tenth]):.2f} ms, last {np.mean(times[-tenth:]):.2f} ms, slowest {max(times):.0f} ms, "
-        f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB"
+        f"first tenth {np.mean(times[:tenth]):.2f} ms, last {np.mean(times[-tenth:]):.2f} ms, "
+        f"slowest {max(times):.0f} ms, {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB"
     )
 
 
+def index():
+    """One town's local maps, stretched at random into 100,000 different places."""
+    drive, rng = town_drive(route="wander", length_m=3000), np.random.default_rng(0)
+    submaps, describer = mapped(drive, oilbird.Settings(loops=False))[1].map.submaps, SpectrumDescriber()
+
+    def describe(place, revisit=False):
+        submap, shape = submaps[place % len(submaps)], np.random.default_rng(place)
+        points = submap.points[::3, :2] @ (np.eye(2) + shape.uniform(-0.3, 0.3, (2, 2)))
+        if revisit:
+            points = se2.transform(rng.uniform([-7, -3, -np.pi], [7, 3, np.pi]), points)
+        return describer.describe(replace(submap, points=points, weights=submap.weights[::3]))
+
+    descriptors = np.array([describe(place) for place in range(100_000)])
+    wanted = rng.choice(len(descriptors), 200)
+    queries = [describe(place, revisit=True) for place in wanted]
+    for approximate in (False, True):
+        places = Index(approximate)
+        places.add(descriptors)
+        places.search(queries[0], 6)
+        start = process_time()
+        hits = [place in places.search(query, 6)[0] for place, query in zip(wanted, queries, strict=True)]
+        ms = 1e3 * (process_time() - start) / len(queries)
+        print(
+            f"{'approximate' if approximate else 'exact':12} {ms:.2f} ms a query, recall@6 {np.mean(hits):.1%}"
+        )
+
+
 if __name__ == "__main__":
-    main(radiate, simulated, endurance)
+    main(radiate, simulated, endurance, index)

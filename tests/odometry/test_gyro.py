@@ -48,5 +48,9 @@ def test_a_gyro_whose_log_lies_elsewhere_in_time_is_left_out():
     assert fuse(lag=1000.0)[1].verdict is Verdict.UNTESTED
 
 
+def test_a_gyro_at_ten_hertz_is_used():
+    assert fuse(keep=lambda t: np.rint(t * 50) % 5 == 0)[1].verdict is Verdict.USED
+
+
 def test_dropouts_and_slight_disorder_do_no_harm():
     assert fuse(keep=lambda t: t % 50 > 2, shuffle=True)[0] < 0.3

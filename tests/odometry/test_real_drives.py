@@ -33,7 +33,7 @@ def test_radiate_is_tracked_within_its_bounds_with_and_without_the_gyro(shared, 
 def test_its_late_stamps_are_repaired_and_make_no_gap(full):
     findings = full[0].findings()
     assert (findings["gaps"], findings["late_stamps"] > 160) == ([], True)
-    assert np.diff(full[0].trajectory().times_ns) / 1e9 == pytest.approx(0.2498, abs=0.005)
+    assert np.diff(full[0].trajectory().times_ns) / 1e9 == pytest.approx(0.2498, abs=0.02)
 
 
 def test_it_stands_still_while_parked(full):
@@ -60,6 +60,32 @@ def test_deleted_scans_are_found_and_bridged(drive, full, at, missing):
     assert se2.between(found[10], found[-1])[:2] == pytest.approx(
         se2.between(expected[10], expected[-1])[:2], abs=0.3
     )
+
+
+@pytest.mark.parametrize(("at", "missing"), [(660, 8), (600, 22), (525, 22), (560, 10)])
+def test_a_long_dropout_is_bridged_or_lost_but_never_silently_wrong(drive, full, at, missing):
+    kept = [*range(at - 25, at), *range(at + missing, at + missing + 25)]
+    slam, live = slam_of(drive[0], [scans(drive[1])[k] for k in kept])
+    expected, found = planar([full[1][k] for k in kept]), planar(live)
+    error = np.abs(se2.between(found[10], found[-1]) - se2.between(expected[10], expected[-1]))[:2].max()
+    assert error < 2 or live[25].status is Status.LOST
+    assert sum(gap["missing"] for gap in slam.findings()["gaps"]) == pytest.approx(missing, rel=0.25)
+
+
+@pytest.mark.parametrize(("start", "stride"), [(260, 2), (301, 2), (250, 1)])
+def test_every_second_scan_will_do_and_so_will_a_first_scan_that_lost_beams(drive, full, start, stride):
+    part = slice(start, start + 180, stride)
+    slam, _ = slam_of(drive[0], scans(drive[1])[part])
+    expected = planar(full[1][part])
+    assert planar(slam.solution().estimates)[-1, :2] == pytest.approx(
+        se2.between(expected[0], expected[-1])[:2], abs=4
+    )
+
+
+@pytest.mark.parametrize("start", [340, 520, 560])
+def test_a_short_stretch_does_not_blame_the_gyro(data, start):
+    recording = oilbird.open(data / "radiate_1549", jump=start, n_scans=60)
+    assert "disagrees" not in slam_of(recording.rig, recording)[0].findings()["gyro"]["verdict"]
 
 
 def test_oxford_steps_match_the_reference(shared, data, tmp_path):

@@ -139,3 +139,21 @@ def test_a_run_with_no_scan_or_one_has_that_many_poses():
     for count in (0, 1):
         slam, _ = slam_of(rig, sweeps[:count], oilbird.Settings())
         assert (len(slam.trajectory()), len(slam.map().submaps)) == (count, count)
+
+
+def test_a_malformed_scan_is_named_and_an_empty_one_coasts():
+    rig, sweeps, _ = first_part(12)
+    slam, last = oilbird.Slam(rig), sweeps[-1]
+    for scan in sweeps[:-1]:
+        slam.add(scan)
+    for change, word in [
+        ({"power": last.power.T}, "row"),
+        ({"power": last.power / 255}, "uint8"),
+        ({"azimuths": np.degrees(last.azimuths)}, "radians"),
+        ({"azimuths": last.azimuths * np.nan}, "finite"),
+        ({"time_ns": last.time_ns / 1e9}, "nanoseconds"),
+    ]:
+        with pytest.raises(oilbird.OilbirdError, match=word):
+            slam.add(replace(last, **change))
+    empty = replace(last, power=last.power[:0], azimuths=last.azimuths[:0])
+    assert slam.add(empty).status is Status.COASTING

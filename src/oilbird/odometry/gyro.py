@@ -82,7 +82,8 @@ class GyroLog:
             if time_s > self.end_s:
                 dt = time_s - self.end_s if self._times else 0.0
                 self._angles.append(self._angles[-1] + dt * (rate + self._rates[-1]) / 2 if dt else 0.0)
-                hidden = DROPOUT_ACCELERATION * dt * dt / 4 if dt > 0.075 else 0.0
+                usual_s = (time_s - self._times[0]) / len(self._times) if dt else 0.0
+                hidden = DROPOUT_ACCELERATION * dt * dt / 4 if dt > min(1.6 * usual_s, 0.3) else 0.0
                 self._doubts.append(self._doubts[-1] + min(hidden, 10.0) ** 2 if dt else 0.0)
                 self._times.append(time_s)
                 self._rates.append(rate)
@@ -113,7 +114,7 @@ def compare(front: Headings, log: GyroLog, lags_s: Array | None = None) -> Agree
 
     turns, seconds = change(front.headings), change(front.times_s)
     angles, _, doubts = log.at(front.times_s + lags_s[:, None])
-    usable = (change(doubts) < 1e-6) & (change(np.cumsum(front.variances)) == 0)
+    usable = (change(doubts) < 2e-5) & (change(np.cumsum(front.variances)) == 0)
     counts = usable.sum(axis=1)
     candidates = np.flatnonzero(counts >= max(0.7 * counts.max(), 4))
     if not len(candidates):
@@ -125,8 +126,10 @@ def compare(front: Headings, log: GyroLog, lags_s: Array | None = None) -> Agree
     if abs(np.nanmean(misfits[best] / seconds)) > MAX_BIAS:
         return Agreement(Verdict.DISAGREES)
     if turning >= TURNING_RAD:
-        agrees = spreads[best] < 0.25 * turning + STRAIGHT_MISFIT_RAD / 2
-        return Agreement(Verdict.USED, lag_s) if agrees else Agreement(Verdict.DISAGREES)
+        if spreads[best] < 0.2 * turning + STRAIGHT_MISFIT_RAD / 2:
+            return Agreement(Verdict.USED, lag_s)
+        clear = spreads[best] > 0.35 * turning + STRAIGHT_MISFIT_RAD
+        return Agreement(Verdict.DISAGREES if clear else Verdict.UNTESTED)
     in_step = spreads[np.abs(lags_s[candidates]).argmin()] < STRAIGHT_MISFIT_RAD
     return Agreement(Verdict.USED if in_step else Verdict.UNTESTED)
 

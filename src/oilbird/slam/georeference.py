@@ -21,8 +21,8 @@ class Georeference(NamedTuple):
     T_enu_world: Array
     """The rigid fit from which the graph starts."""
     fixes: list[Fix]
-    clock_offset_s: float
-    """Add this to the sensor's clock to get the receiver's."""
+    clock_offset_s: float | None
+    """Add this to the sensor's clock to get the receiver's. None if the motion could not show it."""
 
 
 def tie_to_gnss(trajectory: Trajectory, node_times_ns: Array, track: GnssTrack) -> Georeference:
@@ -50,4 +50,5 @@ def tie_to_gnss(trajectory: Trajectory, node_times_ns: Array, track: GnssTrack) 
         Fix(int(node), positions[node], float(np.hypot(sigmas[after[node]], MIN_SIGMA_M)))
         for node in np.flatnonzero(fresh)
     ]
-    return Georeference(origin, fit.T_reference_estimate, fixes, fit.clock_offset_s)
+    shown = fit.clock_offset_sigma_s is not None and (fit.clock_offset_s or fit.clock_offset_sigma_s < 0.1)
+    return Georeference(origin, fit.T_reference_estimate, fixes, fit.clock_offset_s if shown else None)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from oilbird.errors import InputError
 from oilbird.estimate import Estimate, Status, as_trajectory, in_order
 from oilbird.geometry import Array, Trajectory, se3
 from oilbird.protocols import FrontEnd
@@ -38,6 +39,8 @@ class Localizer:
         self._front = front_end_for(rig, settings or Settings()) if isinstance(rig, Rig) else rig
         self._map = SavedMap(map, self._front) if isinstance(map, Map) else map
         self._near = None if near is None else np.array(near, float)
+        if self._near is not None and (self._near.shape != (2,) or not np.isfinite(self._near).all()):
+            raise InputError(f"near must be two numbers, x and y, not {near}")
         self._T_world_odom: Array | None = None
         self._covariance: Array | None = None  # None until the map has confirmed the pose
         self._search_chances, self._coasted = 0, np.inf

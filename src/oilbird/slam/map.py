@@ -85,7 +85,7 @@ class Map:
     @classmethod
     def load(cls, folder: StrPath) -> Self:
         """`folder` is a map, or a result folder that holds one."""
-        folder = Path(folder)
+        folder = Path(folder).parent if Path(folder).name == MANIFEST else Path(folder)
         if not (folder / MANIFEST).is_file() and (folder / "map" / MANIFEST).is_file():
             folder = folder / "map"
         if not (folder / MANIFEST).is_file():

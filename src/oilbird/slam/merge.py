@@ -50,7 +50,7 @@ def _join(base: Map, other: Map) -> Map | None:
     if not (base.submaps and other.submaps):
         return None
     describer, registrar, drift = recogniser_for(base)
-    places, shift = Places(describer, registrar), len(base.submaps)
+    places, shift = Places(describer, registrar, len(base.submaps)), len(base.submaps)
     places.extend(base.submaps, base.descriptors)
     poses = np.concatenate([base.T_world_submap, other.T_world_submap])
     sightings = (places.recognise(submap, base.T_world_submap, TRIES) for submap in other.submaps)

@@ -35,7 +35,7 @@ class SavedMap:
         if not map_.submaps:
             raise InputError("the map is empty, as no scan of its drive was tracked")
         self._poses, self._front = map_.T_world_submap, front
-        self._places = Places(front.describer, front.registrar)
+        self._places = Places(front.describer, front.registrar, len(map_.submaps))
         self._places.extend(map_.submaps, map_.descriptors)
         self._neighbourhood = lru_cache(maxsize=2)(self._gather)
 

@@ -11,6 +11,7 @@ from oilbird.places.index import Index
 from oilbird.protocols import PlaceDescriber, Registrar, Registration, Submap
 
 RIVAL_QUALITY = 0.7
+MOST_EXACT = 20_000  # places; an exact search of more takes over a millisecond
 SAME_POSE_M, SAME_POSE_RAD = 3.0, 0.1
 
 
@@ -23,9 +24,9 @@ class Sighting(NamedTuple):
 class Places:
     """The submaps of a map, searchable."""
 
-    def __init__(self, describer: PlaceDescriber, registrar: Registrar) -> None:
+    def __init__(self, describer: PlaceDescriber, registrar: Registrar, expected: int = 0) -> None:
         self.submaps: list[Submap] = []
-        self.index = Index()
+        self.index = Index(approximate=expected > MOST_EXACT)
         self.describer = describer
         self.target = lru_cache(maxsize=4)(lambda node: registrar.prepare(self.submaps[node]))
 

@@ -79,8 +79,14 @@ class Slam:
 
     def findings(self) -> dict[str, Any]:
         """What the front end learned about the sensors and their clocks."""
-        self.solution()
-        return self._front.findings()
+        georeference, findings = self.solution().georeference, self._front.findings()
+        if georeference and georeference.clock_offset_s is None:
+            warning = (
+                "The drive is too short or steady to check GPS's clock, so it was taken to agree with the "
+                "sensor's. Any offset between them shifts the results along the road."
+            )
+            findings["findings"] = [*findings.get("findings", []), warning]
+        return findings
 
     def solution(self) -> Solution:
         self._solution = self._solution or self._solve()

@@ -18,10 +18,10 @@ def merge(maps: Sequence[StrPath], output: StrPath) -> dict[str, Any]:
     if len(maps) < 2:
         raise InputError("merging needs at least two maps")
     loaded, names = [Map.load(path) for path in maps], [str(Path(path)) for path in maps]
-    folder = ResultFolder(output, "merged", inputs=maps)
     merged = merging.merge(loaded)
     if len(merged.joined) < 2:
         raise InputError(f"no overlap was found between {', '.join(names)}, so nothing was merged")
+    folder = ResultFolder(output, "merged", inputs=maps)
     grid = write_map(merged.map, folder.draft)
     summary = folder.write_summary(
         {

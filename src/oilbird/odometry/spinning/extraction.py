@@ -12,6 +12,7 @@ from oilbird.sensors import PolarScan, SpinningRadar
 
 ECHO_WIDTH_M = 0.17  # finer bins are averaged down to this, which cuts both speckle and time
 FLANK_SIGMAS = 0.6  # a peak this far below its neighbouring beam is only the flank of that echo
+MIN_SIDE = 16  # beams or bins
 STRONG_SIGMAS = 8.0  # a peak this far over the threshold has full weight
 
 
@@ -38,6 +39,8 @@ class Extractor:
 
     def __call__(self, scan: PolarScan) -> Returns:
         settings, bin_m = self._settings, self._radar.metres_per_bin
+        if min(scan.power.shape) < MIN_SIDE:
+            return Returns(*np.empty((5, 0)))
         power, azimuths = self._measured_beams(scan)
         signs = np.ones(len(power)) if scan.chirp_signs is None else scan.chirp_signs[: len(power)] * 1.0
         pooled = max(1, round(ECHO_WIDTH_M / bin_m))

@@ -49,6 +49,7 @@ class SpinningFrontEnd:
         self._epoch_ns: int | None = None
         self._tracked_pose, self._live_pose = np.zeros(3), np.zeros(3)
         self._latest: Estimate | None = None
+        self._first_scan: PolarScan | None = None
         self._keyframes: list[Keyframe] = []
         self._recent: deque[Keyframe] = deque(maxlen=RECENT_KEYFRAMES)
         self._submaps: list[Submap] = []
@@ -67,12 +68,17 @@ class SpinningFrontEnd:
         raise InputError(f"a spinning radar's odometry cannot use a {type(measurement).__name__}")
 
     def _add_scan(self, scan: PolarScan) -> Estimate:
-        period_s = scan.period_s or self._radar.period_s
-        possible_turns = self._clock.possible_turns(scan.time_ns, period_s)
+        _check(scan)
+        period_s, beams_stamped = scan.period_s or self._radar.period_s, scan.period_s is not None
+        possible_turns = self._clock.possible_turns(scan.time_ns, period_s, beams_stamped)
         if not possible_turns:
             return skipped(scan.time_ns, self._latest)
-        step = self._tracker.add(self._extractor(scan), possible_turns, period_s)
-        self._clock.advance(scan.time_ns, step.turns, period_s, beams_stamped=scan.period_s is not None)
+        returns = self._extractor(scan)
+        if self._first_scan:  # only now is there another scan to show which beams it lost
+            self._tracker.replace_waiting(self._extractor(self._first_scan))
+        self._first_scan = None if self._latest or beams_stamped else scan
+        step = self._tracker.add(returns, possible_turns, period_s)
+        self._clock.advance(scan.time_ns, step.turns, period_s, beams_stamped)
         self._collect_keyframes(close=step.status is Status.LOST)
 
         index = len(self._tracker.steps) - 1
@@ -92,6 +98,7 @@ class SpinningFrontEnd:
 
     def finish(self) -> None:
         self._tracker.finish()
+        self._clock.finish()
         self._collect_keyframes(close=True)
 
     def history(self) -> list[Estimate]:
@@ -180,3 +187,16 @@ class SpinningFrontEnd:
         if self._epoch_ns is None:
             self._epoch_ns = time_ns
         return (time_ns - self._epoch_ns) / 1e9
+
+
+def _check(scan: PolarScan) -> None:
+    power, azimuths = scan.power, scan.azimuths
+    if not isinstance(scan.time_ns, int | np.integer):
+        raise InputError(f"a scan's time must be an integer of nanoseconds, not {scan.time_ns!r}")
+    if power.dtype != np.uint8 or power.ndim != 2 or azimuths.shape != power.shape[:1]:
+        raise InputError(
+            f"a scan's power must be uint8, with one row for each of its {len(azimuths)} azimuths, "
+            f"not {power.dtype} of shape {power.shape}"
+        )
+    if not np.abs(se2.wrap(np.diff(azimuths))).sum() < 3 * np.pi:
+        raise InputError("a scan's azimuths must be finite radians, in the order measured, within one turn")

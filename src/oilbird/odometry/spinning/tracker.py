@@ -21,13 +21,13 @@ from oilbird.sensors import SpinningRadar
 
 MIN_RETURNS = 30
 SHARP = 4.0  # standard errors; speckle alone reaches about 3
+SURE, SURE_AFAR = 6.0, 9.0  # the same, for the best of a search, and of a search after a long gap
 MAX_SPEED, MAX_TURN_RATE = 45.0, 1.2
 UNKNOWN_MOTION = np.diag(np.array([1e-3, 1e-3, 1e-4, 15, 15, 0.5, 1.5, 1.5, 0.3]) ** 2)
-MAX_STALL_TURNS = 8  # beyond this, an interval is either no gap at all or just what the stamps say
 GAP_MARGIN = 1.04  # how much better a start across a gap must fit
 PLAUSIBLE = 6.0  # surprise beyond the least
 MAX_PREDICTED_TURNS = 24
-MAX_COASTING_SCANS = 8
+MAX_BLIND_TURNS = 8
 MAX_SEARCH_M, MAX_SEARCH_RAD = 25.0, 1.0
 KEYFRAME_M = 0.5
 TURN_LEVER_M = 10.0  # makes turning on the spot count as travel
@@ -59,7 +59,7 @@ class Match(NamedTuple):
     fit: Fit
     prior: Prediction
     status: Status
-    turns: int
+    turns: int | None
 
 
 class Tracker:
@@ -97,6 +97,10 @@ class Tracker:
         self.steps.append(Step(fit.belief.mean, status, step_covariance, len(returns.ranges), turns))
         return self.steps[-1]
 
+    def replace_waiting(self, returns: Returns) -> None:
+        """Take a better extraction of the last scan."""
+        self._waiting = self._waiting and returns
+
     def latest(self) -> Keyframe | None:
         """The last scan as it would enter the map, if it was matched."""
         if self._waiting is None or self._map is None:
@@ -112,27 +116,37 @@ class Tracker:
             self._commit_waiting()
 
     def _match(self, returns: Returns, possible_turns: range) -> Match | None:
-        fewest_turns, most_turns = possible_turns[0], possible_turns[-1]
+        most_turns, local_map = possible_turns[-1], self._map
         if len(returns.ranges) < MIN_RETURNS:
             return None
-        if self._map is None:
-            near = most_turns <= MAX_STALL_TURNS
+        if local_map is None:
+            near = most_turns <= MAX_BLIND_TURNS
             return self._start(self._waiting, returns, possible_turns) if self._waiting and near else None
-        local_map, candidates = self._map, {*possible_turns[:MAX_STALL_TURNS], most_turns}
-        priors = {turns: self._predict(self._belief, turns) for turns in sorted(candidates)}
+        priors = {turns: self._predict(self._belief, turns) for turns in possible_turns}
         fits = [self._register(returns, local_map, prior) for prior in priors.values()]
-        if most_turns == 1 and not self._coasted:
-            match = self._judge(returns, local_map, fits[0], priors[1], 1)
+        if len(priors) == 1 and most_turns <= 2 and not self._coasted:
+            match = self._judge(returns, local_map, fits[0], priors[most_turns], most_turns)
             # Inside a tunnel a search could only find a false match, so it is tried on the way in.
             if match and match.status in (Status.TRACKED, self.steps[-1].status):
                 return match
+        return self._recover(returns, local_map, priors, fits)
 
+    def _recover(
+        self, returns: Returns, local_map: LocalMap, priors: dict[int, Prediction], fits: list[Fit]
+    ) -> Match | None:
+        """Choose among the fits from each prediction and those from a search."""
+        most_turns = max(priors)
+        found = self._search(returns, local_map, priors[most_turns], priors[min(priors)])
         # Compare by detail, not by score: the map is densest where the vehicle has just been.
-        found = self._search(returns, local_map, priors[most_turns], priors[fewest_turns])
-        graded = [(fit, _sharpness(fit, returns, local_map)) for fit in fits + found]
-        overlaps = [grade.overlap * (grade.least >= SHARP) for _, grade in graded]
+        grades = [_sharpness(fit, returns, local_map) for fit in fits + found]
+        near = self._coasted + most_turns <= MAX_BLIND_TURNS
+        overlaps = [grade.overlap * (grade.least >= (SURE if near else SURE_AFAR)) for grade in grades]
+        if max(overlaps) <= 0:  # nothing to count turns by, so the stamps are believed
+            match = self._judge(returns, local_map, fits[-1], priors[most_turns], most_turns)
+            return match._replace(turns=None) if match and near else None
+
         best = next(k for k, overlap in enumerate(overlaps) if overlap >= 0.9 * max(overlaps))
-        pose = graded[best][0].belief.mean[POSE]
+        pose = (fits + found)[best].belief.mean[POSE]
         turns = _count_turns(priors, pose)
         prior = priors[turns] if best < len(fits) else _loosened(priors[turns])
         return self._judge(returns, local_map, self._register(returns, local_map, prior, pose), prior, turns)
@@ -207,7 +221,7 @@ class Tracker:
             self._belief = Belief(*prior[:2])
         self._coasted += turns
         status, usable = Status.COASTING, len(returns.ranges) >= MIN_RETURNS
-        if self._map is None or self._coasted > MAX_COASTING_SCANS:
+        if self._map is None or self._coasted > MAX_BLIND_TURNS:
             self._map, self._waiting = None, returns if usable else None
             self._belief = motion.anchored(self._belief)._replace(covariance=UNKNOWN_MOTION)
             status = Status.TRACKED if usable and not self._ever_started else Status.LOST
