@@ -157,9 +157,7 @@ def index():
         start = process_time()
         hits = [place in places.search(query, 6)[0] for place, query in zip(wanted, queries, strict=True)]
         ms = 1e3 * (process_time() - start) / len(queries)
-        print(
-            f"{'approximate' if approximate else 'exact':12} {ms:.2f} ms a query, recall@6 {np.mean(hits):.1%}"
-        )
+        print(f"{approximate=}: {ms:.2f} ms a query, recall@6 {np.mean(hits):.1%}")
 
 
 if __name__ == "__main__":

@@ -7,11 +7,12 @@ they come quickly until they have caught up.
 
 from collections import Counter, deque
 from itertools import pairwise
+from statistics import median
 from typing import NamedTuple
 
 ON_TIME = 0.15  # of a period
 MAX_STALL_S = 2.5
-CATCHING_UP = 0.97  # intervals shorter than this share of the period, on average
+CATCHING_UP = 0.97  # intervals shorter than this share of the period, as a rule
 FASTEST_CATCH_UP = 1.1
 PACE_SCANS = 8
 STAMP_GAIN = 0.4  # stamps jitter more than the antenna does
@@ -47,10 +48,11 @@ class SweepClock:
         fewest = 1 + self._unread[len(self.times_ns)]
         stated = max(fewest, round(interval_s / period_s))
         irregular = len(self.times_ns) > 1 and not self._paces  # stalls do not come in a row
-        if stated == fewest or beams_stamped or irregular or interval_s > MAX_STALL_S + fewest * period_s:
+        if stated == fewest or beams_stamped or irregular or interval_s > 2 * MAX_STALL_S:
             return range(stated, stated + 1)
         on_time = self._settled == len(self.times_ns) - 1
-        return range(fewest, 1 + (stated if on_time else round(interval_s / period_s * FASTEST_CATCH_UP)))
+        most = stated if on_time else round(interval_s / period_s * FASTEST_CATCH_UP)
+        return range(max(fewest, stated - round(MAX_STALL_S / period_s)), most + 1)
 
     def skip(self, stamp_ns: int, period_s: float) -> None:
         """Count an unreadable scan as a turn, unless it only repeats the one before."""
@@ -77,7 +79,7 @@ class SweepClock:
         if beams_stamped:
             self.times_ns[-1], self._settled = stamp_ns, scan
         elif lateness > ON_TIME * self._period_ns:
-            if steady or possible[0] > fewest or lateness > MAX_STALL_S * 1e9:
+            if steady or (len(possible) == 1 and possible[0] > fewest) or lateness > MAX_STALL_S * 1e9:
                 self._believe_stamps()
         elif steady:
             self.times_ns[-1], self._settled = expected + round(STAMP_GAIN * lateness), scan
@@ -117,7 +119,7 @@ class SweepClock:
             stamps[-1] = self.times_ns[-1] = stamp_ns - self._period_ns
 
     def _is_catching_up(self) -> bool:
-        return sum(self._paces) < CATCHING_UP * len(self._paces)
+        return median(self._paces) < CATCHING_UP
 
     def _lateness(self, scan: int) -> int:
         return self._stamps_ns[scan] - self.times_ns[scan]

@@ -21,7 +21,7 @@ from oilbird.odometry.spinning.settings import SpinningSettings
 from oilbird.odometry.spinning.tracker import Keyframe, Tracker
 from oilbird.places.spectrum import SpectrumDescriber
 from oilbird.protocols import Drift, Group, PlaceDescriber, Registrar, Submap
-from oilbird.sensors import ImuSample, Measurement, PolarScan, Rig, UnreadableScan
+from oilbird.sensors import ImuSample, Measurement, PolarScan, Rig, SpinningRadar, UnreadableScan
 
 SUBMAP_M = 15.0
 SUBMAP_VOXEL_M, SUBMAP_POINTS = 0.3, 3000
@@ -35,7 +35,7 @@ class SpinningFrontEnd:
     drift = Drift(sigmas=np.array([0.02, 0.01, 0, 0, 0, 2.5e-4]), worst_share=0.02, submap_length=SUBMAP_M)
 
     def __init__(self, rig: Rig, settings: SpinningSettings) -> None:
-        (self._radar,) = rig.radars.values()
+        (self._radar,) = (radar for radar in rig.radars.values() if isinstance(radar, SpinningRadar))
         if abs(self._radar.T_body_sensor[2, 2]) < np.cos(np.radians(MAX_TILT_DEG)):
             raise InputError(f"a spinning radar must be mounted within {MAX_TILT_DEG:g} degrees of level")
         self.describer: PlaceDescriber = SpectrumDescriber()
