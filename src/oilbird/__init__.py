@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "run": "workflows.run",
     "localize": "workflows.localize",
+    "load_map": "workflows.localize",
     "merge": "workflows.merge",
     "evaluate": "workflows.evaluate",
     "Config": "workflows.config",
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
     from oilbird.slam.system import Slam as Slam
     from oilbird.workflows.config import Config as Config
     from oilbird.workflows.evaluate import evaluate as evaluate
+    from oilbird.workflows.localize import load_map as load_map
     from oilbird.workflows.localize import localize as localize
     from oilbird.workflows.merge import merge as merge
     from oilbird.workflows.run import run as run

@@ -33,6 +33,7 @@ class SweepClock:
         self._spans_ns: list[int] = []  # the least time that can have passed since the scan before
         self._period_ns = 0
         self._paces: deque[float] = deque(maxlen=PACE_SCANS)  # intervals since the last long one, in periods
+        self._late_scans = 0
         self._settled = -1  # the last scan known to be on time
         self._unread: Counter[int] = Counter()  # by the scan that follows them
         self._last_unread_ns = 0
@@ -76,10 +77,12 @@ class SweepClock:
 
         lateness = stamp_ns - expected
         steady = len(self._paces) == PACE_SCANS and not self._is_catching_up()
+        self._late_scans = self._late_scans + 1 if lateness > ON_TIME * self._period_ns else 0
         if beams_stamped:
             self.times_ns[-1], self._settled = stamp_ns, scan
-        elif lateness > ON_TIME * self._period_ns:
-            if steady or (len(possible) == 1 and possible[0] > fewest) or lateness > MAX_STALL_S * 1e9:
+        elif self._late_scans:
+            lasting = steady and self._late_scans >= PACE_SCANS
+            if lasting or (len(possible) == 1 and possible[0] > fewest) or lateness > MAX_STALL_S * 1e9:
                 self._believe_stamps()
         elif steady:
             self.times_ns[-1], self._settled = expected + round(STAMP_GAIN * lateness), scan
