@@ -38,7 +38,7 @@ def accuracy(summary: dict[str, Any]) -> str | None:
     text = f"Against the reference: ATE {scores['ate_m']:.2f} m"
     text += "" if scores["drift_percent"] is None else f", drift {scores['drift_percent']:.2f} %"
     text += f", at a clock offset of {scores['clock_offset_s']:+.2f} s." if scores["clock_offset_s"] else "."
-    if summary["origin"]:
+    if summary["origin"] and "range_to_map" not in summary:
         text += " GPS shaped this map, so GPS is no longer an independent reference."
     return text
 
