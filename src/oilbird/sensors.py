@@ -3,7 +3,7 @@
 Units are SI, times are integer nanoseconds, and axes are x forward, y left, z up.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -88,15 +88,32 @@ class SpinningRadar:
 
 
 @dataclass(frozen=True, eq=False)
+class PointRadar:
+    """A radar that gives `PointScan`s. A standard deviation left at None is the usual one for its range."""
+
+    max_range_m: float = 100.0
+    """About how far it sees. Under 30 m, it is taken for a single-chip radar, and the map is finer."""
+    elevation: bool = True
+    """False for a radar whose points all have z = 0. A rig of only those is tracked in the plane."""
+    range_sigma_m: float | None = None
+    azimuth_sigma_deg: float | None = None
+    elevation_sigma_deg: float | None = None
+    doppler_sigma_mps: float | None = None
+    T_body_sensor: Array = field(default_factory=lambda: np.eye(4))
+
+
+@dataclass(frozen=True, eq=False)
 class Imu:
     gyro_noise_density: float = 2e-4
     """rad/s/√Hz. The default suits a mid-range MEMS gyro."""
     gyro_bias_walk: float = 5e-5
     """rad/s/√s."""
     T_body_sensor: Array = field(default_factory=lambda: np.eye(4))
+    mount_known: bool = True
+    """If not, a point radar's odometry seeks the IMU's rotation in the motion."""
 
 
 @dataclass(frozen=True, eq=False)
 class Rig:
-    radars: dict[str, SpinningRadar]
+    radars: Mapping[str, SpinningRadar | PointRadar]
     imu: Imu | None = None

@@ -9,7 +9,7 @@ def command(recording: Path, /, *, reading: RecordingFlags | None = None) -> Non
     Parameters
     ----------
     recording
-        The folder of a drive.
+        The folder of a drive, a bag, or a table of detections.
     """
     from oilbird.workflows.info import describe
 

@@ -20,6 +20,8 @@ class RecordingFlags:
     """First scan, counted from 0."""
     n_scans: Annotated[Count, Parameter(alias="-n")] = None
     """How many scans to read."""
+    topic: Annotated[list[str] | None, Parameter(alias="-t", negative="")] = None
+    """A radar's topic or name, or a nuScenes scene. Repeat it for several."""
 
 
 @Parameter(name="*")

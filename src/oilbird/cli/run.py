@@ -12,6 +12,7 @@ def command(
     no_loops: Switch = False,
     no_imu: Switch = False,
     gnss: Switch = False,
+    labels: Switch = False,
     reading: RecordingFlags | None = None,
     running: EstimatorFlags | None = None,
 ) -> None:
@@ -20,13 +21,15 @@ def command(
     Parameters
     ----------
     recording
-        The folder of a drive.
+        The folder of a drive, a bag, or a table of detections.
     no_loops
         Odometry only.
     gnss
         Let GPS shape the map, and georeference the results.
     no_imu
         Use the radar alone.
+    labels
+        Write labels.csv, which says of each detection whether it moved.
     """
     from oilbird.workflows.run import run
 
@@ -37,6 +40,7 @@ def command(
         loops=False if no_loops else None,
         imu=False if no_imu else None,
         gnss=gnss or None,
+        labels=labels or None,
         **given(reading, running),
     )
     print_result(result)

@@ -9,6 +9,11 @@ from oilbird.formats.png import last_number, numbered_images
 from oilbird.formats.table import Table
 from oilbird.geometry import Array
 
+TIME_TABLES = ("timestamps", "times")
+IMU_TABLES = ("imu", "gyro")
+GNSS_TABLES = ("gps", "gnss")
+REFERENCE_TABLES = ("reference", "groundtruth", "ground_truth", "gt")
+
 
 def drive_root(path: Path, image_folder: str) -> Path | None:
     """The folder that holds `image_folder`, given that folder or any on the way down to the images."""
@@ -20,6 +25,12 @@ def drive_root(path: Path, image_folder: str) -> Path | None:
 
 def first_existing(root: Path, *names: str) -> Path | None:
     return next((root / name for name in names if (root / name).exists()), None)
+
+
+def find_table(folder: Path, stems: tuple[str, ...]) -> Path | None:
+    files = {file.name.lower(): file for file in folder.iterdir()}
+    names = (stem + suffix for stem in stems for suffix in (".csv", ".txt", ".tum"))
+    return next((files[name] for name in names if name in files), None)
 
 
 def scan_images(folder: Path, notes: list[str]) -> list[Path]:

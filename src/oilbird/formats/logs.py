@@ -17,6 +17,7 @@ class ImuLog:
     angular_velocities: Array
     accelerations: Array | None = None
     sensor: Imu = field(default_factory=Imu)
+    topic: str | None = None
 
     def sample(self, row: int) -> ImuSample:
         acceleration = None if self.accelerations is None else self.accelerations[row].copy()

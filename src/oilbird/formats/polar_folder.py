@@ -8,7 +8,14 @@ from typing import get_args
 import numpy as np
 
 from oilbird.errors import InputError
-from oilbird.formats.folders import scan_images
+from oilbird.formats.folders import (
+    GNSS_TABLES,
+    IMU_TABLES,
+    REFERENCE_TABLES,
+    TIME_TABLES,
+    find_table,
+    scan_images,
+)
 from oilbird.formats.imu_table import read_imu_table
 from oilbird.formats.png import numbered_images
 from oilbird.formats.polar_image import (
@@ -28,8 +35,6 @@ from oilbird.geometry import Array
 from oilbird.sensors import Rig, SpinningRadar
 
 _IMAGE_FOLDERS = ("radar", "polar", "scans", "images")
-_TIME_FILES = ("timestamps", "times")
-_REFERENCE_FILES = ("reference", "groundtruth", "ground_truth", "gt")
 _USUAL_BEAMS = 400
 
 
@@ -42,14 +47,14 @@ def read(path: Path, request: Request) -> Recording:
     notes: list[str] = []
     images = scan_images(folder, notes)
     stated = StatedRig.find(request, root, folder)
-    radar = stated.whole.radars[stated.name] if stated.whole else stated.radar.override(SpinningRadar(np.nan))
+    radar = stated.sensor(SpinningRadar(np.nan))
     layout = _layout(images, stated.radar, notes)
 
     def find(*stems: str) -> Path | None:
-        return _find_table(root, stems) or _find_table(folder, stems)
+        return find_table(root, stems) or find_table(folder, stems)
 
     period_s = radar.period_s if stated.whole else stated.radar.period_s
-    clock = scan_clock(images, layout, find(*_TIME_FILES), period_s, notes)
+    clock = scan_clock(images, layout, find(*TIME_TABLES), period_s, notes)
     radar = replace(radar, period_s=clock.period_s)
     layout = replace(layout, stamped_at=clock.stamped_at or layout.stamped_at)
     if not clock.stamped_at and not stated.radar.stamped_at:
@@ -64,7 +69,7 @@ def read(path: Path, request: Request) -> Recording:
             tables,
             notes,
         )
-    imu, gps = find("imu", "gyro"), find("gps", "gnss")
+    imu, gps = find(*IMU_TABLES), find(*GNSS_TABLES)
     source = PolarSource(
         "Polar images",
         root,
@@ -75,7 +80,7 @@ def read(path: Path, request: Request) -> Recording:
         notes,
         read_imu=partial(read_imu_table, imu, notes) if imu else None,
         read_gnss=partial(read_gnss, gps) if gps else None,
-        reference_file=find(*_REFERENCE_FILES),
+        reference_file=find(*REFERENCE_TABLES),
         body_is_radar=False,
     )
     return PolarRecording(source, request)
@@ -90,12 +95,6 @@ def _locate(path: Path) -> tuple[Path, Path]:
     ):
         return path.parent, path
     return path, max([path, *(path / name for name in _IMAGE_FOLDERS)], key=lambda f: len(numbered_images(f)))
-
-
-def _find_table(folder: Path, stems: tuple[str, ...]) -> Path | None:
-    files = {file.name.lower(): file for file in folder.iterdir()}
-    names = (stem + suffix for stem in stems for suffix in (".csv", ".txt", ".tum"))
-    return next((files[name] for name in names if name in files), None)
 
 
 def _layout(images: list[Path], stated: RadarTable, notes: list[str]) -> PolarLayout:

@@ -62,8 +62,16 @@ class StatedRig:
         stated = read_rig_file(file) if file else RigFile()
         if len(stated.radar) > 1 or (whole and len(whole.radars) != 1):
             raise InputError(f"{folders[0]} holds one radar's scans, so its rig must describe one radar")
+        if request.topics:
+            raise InputError(f"{folders[0]} holds one radar's images and no topics; leave out --topic")
         name, radar = next(iter(stated.radar.items()), ("main", RadarTable()))
         return cls(next(iter(whole.radars)) if whole else name, radar, stated.imu, file, whole)
+
+    def sensor(self, default: SpinningRadar) -> SpinningRadar:
+        radar = self.whole.radars[self.name] if self.whole else self.radar.override(default)
+        if not isinstance(radar, SpinningRadar):
+            raise InputError("polar images need a SpinningRadar in their rig")
+        return radar
 
 
 class PolarRecording(Recording):
@@ -73,9 +81,7 @@ class PolarRecording(Recording):
         stated = StatedRig.find(request, source.root, source.images[0].parent)
         if stated.file:
             self.notes.append(f"The rig file is {stated.file}.")
-        self._radar = (
-            stated.whole.radars[stated.name] if stated.whole else stated.radar.override(source.radar)
-        )
+        self._radar = stated.sensor(source.radar)
         self._layout = stated.radar.override(source.layout)
         self._T_body_native = np.eye(4)
         if source.body_is_radar:

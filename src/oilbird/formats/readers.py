@@ -1,7 +1,7 @@
 """Choosing the reader for a path."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import Protocol, cast
@@ -12,8 +12,11 @@ from oilbird.formats.recording import Recording, Request
 from oilbird.sensors import Rig
 
 ENTRY_POINT_GROUP = "oilbird.readers"
-DATA_SET_READERS = ("radiate", "boreas", "oxford", "mulran")
-GENERAL_READERS = ("polar_folder",)
+DATA_SET_READERS = (
+    *("radiate", "boreas", "oxford", "mulran"),
+    *("points.radarscenes", "points.nuscenes", "points.delft"),
+)
+GENERAL_READERS = ("ros.radars", "polar_folder", "points.pcd", "points.detections")
 
 
 class Reader(Protocol):
@@ -32,23 +35,28 @@ def open_recording(
     jump: int = 0,
     n_scans: int | None = None,
     imu: bool = True,
+    topic: str | Sequence[str] | None = None,
 ) -> Recording:
     """Open `n_scans` scans, starting `jump` scans in.
 
     A rig file overrides the values that it states; a `Rig` replaces the recording's own.
+    `topic` chooses among several radars.
     """
-    request = Request(rig, jump, n_scans, imu)
+    request = Request(rig, jump, n_scans, imu, (topic,) if isinstance(topic, str) else tuple(topic or ()))
     # Links are not resolved: a drive's radar folder is often a link to another disk.
     location = Path(os.path.abspath(path))  # noqa: PTH100
     if not location.exists():
-        raise InputError(f"{path} does not exist; give the folder of a recording")
+        raise InputError(f"{path} does not exist; give the folder or file of a recording")
     broken_plugins: list[str] = []
     for reader in _readers(broken_plugins):
         if reader.recognises(location):
             recording = reader.read(location, request)
             recording.notes += broken_plugins
             return recording
-    advice = "give the folder of one Oxford, Boreas, MulRan or RADIATE drive, or a folder of polar PNG images"
+    advice = (
+        "give a ROS bag, one drive of Oxford, Boreas, MulRan, RADIATE, RadarScenes, nuScenes or "
+        "View-of-Delft, a folder of polar PNG images or of PCD files, or a CSV of detections"
+    )
     raise InputError(". ".join([f"no scans were found in {path}; {advice}", *broken_plugins]))
 
 

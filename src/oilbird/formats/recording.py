@@ -23,6 +23,7 @@ class Request:
     jump: int = 0
     n_scans: int | None = None
     imu: bool = True
+    topics: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.jump < 0 or (self.n_scans is not None and self.n_scans < 1):

@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from oilbird.errors import InputError
+from oilbird.files import StrPath
 from oilbird.formats.polar_image import (
     LONGEST_PERIOD_S,
     SHORTEST_PERIOD_S,
@@ -17,7 +18,7 @@ from oilbird.formats.polar_image import (
     SweepInstant,
 )
 from oilbird.geometry import Array
-from oilbird.sensors import Imu, Rig, SpinningRadar
+from oilbird.sensors import Imu, PointRadar, Rig, SpinningRadar
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
@@ -31,6 +32,7 @@ class _Table(BaseModel):
 
 
 class SensorTable(_Table):
+    topic: str | None = Field(default=None, description="its name in the recording")
     position: Triple | None = Field(
         default=None, description="metres, in the body frame: x forward, y left, z up"
     )
@@ -45,11 +47,15 @@ class SensorTable(_Table):
             raise ValueError("quaternion_xyzw must have length 1")
         return self
 
+    @property
+    def states_mount(self) -> bool:
+        return bool(self.position or self.roll_pitch_yaw_deg or self.quaternion_xyzw)
+
     def override(self, values: Values) -> Values:
         """A copy of a sensor or layout, changed where this table states something."""
         names = {field.name for field in fields(values)}
         changes = self.model_dump(include=names, exclude_none=True)
-        if isinstance(values, SpinningRadar | Imu):
+        if isinstance(values, SpinningRadar | PointRadar | Imu):
             changes["T_body_sensor"] = self._mount(values.T_body_sensor)
         return replace(values, **changes)
 
@@ -95,6 +101,16 @@ class RadarTable(SensorTable):
     )
     full_scale: int | None = Field(default=None, gt=0, description="the strongest value in a 16-bit image")
 
+    max_range_m: float | None = Field(default=None, gt=0, description="about how far it sees")
+    elevation: bool | None = Field(default=None, description="whether it measures height")
+    range_sigma_m: float | None = Field(default=None, gt=0, description="of one detection")
+    azimuth_sigma_deg: float | None = Field(default=None, gt=0, description="of one detection")
+    elevation_sigma_deg: float | None = Field(default=None, gt=0, description="of one detection")
+    doppler_sigma_mps: float | None = Field(default=None, gt=0, description="of one detection")
+    doppler_field: str | None = Field(default=None, description="the field with the radial speed, in m/s")
+    strength_field: str | None = Field(default=None, description="the field with RCS or SNR, in dB")
+    reversed_doppler: bool | None = Field(default=None, description="true if approaching is positive")
+
 
 class ImuTable(SensorTable):
     gyro_noise_density: float | None = Field(default=None, gt=0, description="rad/s/sqrt(Hz)")
@@ -104,6 +120,16 @@ class ImuTable(SensorTable):
 class RigFile(_Table):
     radar: dict[str, RadarTable] = {}
     imu: ImuTable = ImuTable()
+
+
+def stated_rig(rig: StrPath | Rig | None, notes: list[str], folder: Path) -> RigFile:
+    """The file asked for, or else the folder's own rig.toml, if there is one."""
+    if rig is None or isinstance(rig, Rig):
+        rig = folder / "rig.toml"
+        if not rig.is_file():
+            return RigFile()
+    notes.append(f"The rig file is {rig}.")
+    return read_rig_file(Path(rig))
 
 
 def read_rig_file(path: Path) -> RigFile:
@@ -133,13 +159,15 @@ def rig_tables(rig: Rig) -> dict[str, Any]:
     return tables | ({"imu": _sensor_table(rig.imu)} if rig.imu else {})
 
 
-def _sensor_table(sensor: SpinningRadar | Imu) -> dict[str, Any]:
+def _sensor_table(sensor: SpinningRadar | PointRadar | Imu) -> dict[str, Any]:
     from scipy.spatial.transform import Rotation
 
     table = dict(vars(sensor))
     T_body_sensor = table.pop("T_body_sensor")
     angles_deg = Rotation.from_matrix(T_body_sensor[:3, :3]).as_euler("xyz", degrees=True)
     mount = {"position": T_body_sensor[:3, 3], "roll_pitch_yaw_deg": angles_deg}
+    if not table.pop("mount_known", True):
+        return table | dict.fromkeys(mount)
     return table | {key: (values.round(9) + 0.0).tolist() for key, values in mount.items()}
 
 

@@ -59,8 +59,8 @@ class Table:
     def find_time(self) -> int | None:
         return self.find(*(name + unit for name in _TIME_NAMES for unit in ("", "sec", *NS_PER_UNIT)))
 
-    def numbers(self, *columns: int) -> Array:
-        """(rows, columns) finite float64; every column if none is named."""
+    def numbers(self, *columns: int, gaps: bool = False) -> Array:
+        """(rows, columns) float64, finite unless `gaps` allows NaN; every column if none is named."""
         columns = columns or tuple(range(self.width))
         if max(columns) >= self.width:
             raise self.error(0, f"expected at least {max(columns) + 1} columns, found {self.width}")
@@ -68,7 +68,7 @@ class Table:
             values = np.loadtxt(self.rows, delimiter=",", usecols=columns, ndmin=2, comments=None)
         except ValueError:
             raise self._first_bad_cell(columns) from None
-        if not np.isfinite(values).all():
+        if not (gaps or np.isfinite(values).all()):
             raise self._first_bad_cell(columns)
         return values
 

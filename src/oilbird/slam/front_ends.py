@@ -4,21 +4,32 @@ from dataclasses import replace
 
 from oilbird.errors import InputError
 from oilbird.protocols import Drift, FrontEnd, PlaceDescriber, Registrar
-from oilbird.sensors import Rig, SpinningRadar
+from oilbird.sensors import PointRadar, Rig, SpinningRadar
 from oilbird.slam.map import Map
 from oilbird.slam.settings import Settings
 
 
 def front_end_for(rig: Rig, settings: Settings) -> FrontEnd:
+    rig = rig if settings.imu else replace(rig, imu=None)
+    point_radars = {name: radar for name, radar in rig.radars.items() if isinstance(radar, PointRadar)}
+    if point_radars and len(point_radars) == len(rig.radars):
+        from oilbird.odometry.doppler.front_end import DopplerFrontEnd
+
+        return DopplerFrontEnd(point_radars, rig.imu, settings.doppler)
+    if len(rig.radars) != 1:
+        raise InputError(
+            f"the rig must have one spinning radar, or only point radars; it has {len(rig.radars)} radars"
+        )
+
     from oilbird.odometry.spinning.front_end import SpinningFrontEnd
 
-    if len(rig.radars) != 1:
-        raise InputError(f"the rig must have one spinning radar, not {len(rig.radars)}")
-    return SpinningFrontEnd(rig if settings.imu else replace(rig, imu=None), settings.spinning)
+    return SpinningFrontEnd(rig, settings.spinning)
 
 
 def recogniser_for(map_: Map) -> tuple[PlaceDescriber, Registrar, Drift]:
-    front = front_end_for(Rig({"any": SpinningRadar(metres_per_bin=1.0)}), Settings())
-    if (map_.kind, map_.descriptor) != (front.kind, front.describer.name):
-        raise InputError(f"this Oilbird does not know {map_.kind} maps with the descriptor {map_.descriptor}")
-    return front.describer, front.registrar, front.drift
+    spatial = map_.group == "SE3"
+    for radar in (SpinningRadar(1.0), PointRadar(100.0, spatial), PointRadar(10.0, spatial)):
+        front = front_end_for(Rig({"any": radar}), Settings())
+        if (map_.kind, map_.descriptor) == (front.kind, front.describer.name):
+            return front.describer, front.registrar, front.drift
+    raise InputError(f"this Oilbird does not know {map_.kind} maps with the descriptor {map_.descriptor}")

@@ -2,6 +2,7 @@
 
 from pydantic import BaseModel, ConfigDict
 
+from oilbird.odometry.doppler.settings import DopplerSettings
 from oilbird.odometry.spinning.settings import SpinningSettings
 
 
@@ -11,3 +12,4 @@ class Settings(BaseModel):
     loops: bool = True
     imu: bool = True
     spinning: SpinningSettings = SpinningSettings()
+    doppler: DopplerSettings = DopplerSettings()

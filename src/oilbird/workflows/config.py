@@ -17,7 +17,9 @@ class Config(Settings):
     jump: int = Field(default=0, ge=0)
     n_scans: int | None = Field(default=None, ge=1)
     rig: Path | None = None
+    topic: str | tuple[str, ...] | None = None
     gnss: bool = False
+    labels: bool = False
     near: tuple[float, float] | None = None
     threads: int = Field(default=2, ge=1)
     """The estimator has one, and the others decode ahead. Results do not depend on it."""

@@ -22,7 +22,7 @@ from oilbird.workflows.progress import Stopwatch, deferred_interrupt, progress_b
 from oilbird.workflows.results import ResultFolder
 
 POSES = "poses_tum.txt"
-JOURNAL_EVERY = 8  # scans
+JOURNAL_EVERY_NS = 2 * 10**9  # of the recording
 SCAN_COLUMNS = "time,status,vx,vy,vz,wx,wy,wz,sigma_x,sigma_y,sigma_z,sigma_roll,sigma_pitch,sigma_yaw,points"
 
 
@@ -46,7 +46,14 @@ class Feed(NamedTuple):
 def opened(recording: StrPath | Recording, config: Config) -> Recording:
     if isinstance(recording, Recording):
         return recording
-    return open_recording(recording, rig=config.rig, jump=config.jump, n_scans=config.n_scans, imu=config.imu)
+    return open_recording(
+        recording,
+        rig=config.rig,
+        jump=config.jump,
+        n_scans=config.n_scans,
+        imu=config.imu,
+        topic=config.topic,
+    )
 
 
 def feed(
@@ -55,6 +62,7 @@ def feed(
     folder: ResultFolder,
     config: Config,
     progress: bool,
+    on_scan: Callable[[Measurement, Estimate], None] | None = None,
 ) -> Feed:
     """Poses go to disk as they come, so that even a crash leaves the trajectory so far."""
     unwritten: list[Estimate] = []
@@ -82,10 +90,12 @@ def feed(
                     milliseconds.append(spent_ms)
                     unwritten.append(estimate)
                     spent_ms = 0.0
+                    if on_scan:
+                        on_scan(measurement, estimate)
                     advance()
                     if interrupted.is_set():
                         break
-                if len(unwritten) >= JOURNAL_EVERY:
+                if unwritten and unwritten[-1].time_ns - unwritten[0].time_ns >= JOURNAL_EVERY_NS:
                     write_poses()
         finally:
             cv2.setNumThreads(opencv_threads)

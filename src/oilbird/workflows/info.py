@@ -1,31 +1,39 @@
 """What a recording holds and what reading it assumes, ending with its rig file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from oilbird.files import StrPath
 from oilbird.formats import Recording, open_recording
+from oilbird.formats.points.recording import PointRecording
 from oilbird.formats.recording import IncompleteRigError
 from oilbird.formats.rig_file import format_rig_file
 from oilbird.geometry import Array, format_time
-from oilbird.sensors import PolarScan
+from oilbird.sensors import PointRadar, PolarScan, SpinningRadar
 
 LONG_INTERVAL_TURNS = 1.5
 RECOVERY_SCANS = 8
 MOST_INTERVALS_LISTED = 20
 
 
-def describe(path: StrPath, *, rig: StrPath | None = None, jump: int = 0, n_scans: int | None = None) -> str:
+def describe(
+    path: StrPath,
+    *,
+    rig: StrPath | None = None,
+    jump: int = 0,
+    n_scans: int | None = None,
+    topic: Sequence[str] | None = None,
+) -> str:
     try:
-        recording = open_recording(path, rig=rig, jump=jump, n_scans=n_scans)
+        recording = open_recording(path, rig=rig, jump=jump, n_scans=n_scans, topic=topic)
     except IncompleteRigError as error:
-        summary = [f"{path} holds polar images from an unknown radar. Fill in metres_per_bin below."]
+        summary = [f"{path} does not say enough about its radars. Fill in {_unknown(error.tables)} below."]
         intervals, notes, tables = [], error.notes, error.tables
     else:
         summary = [f"{label:<10} {text}" for label, text in _summary(recording)]
-        period_s = next(iter(recording.rig.radars.values())).period_s
-        intervals = long_intervals(recording.scan_times_ns, period_s, first_scan=jump)
+        intervals = _intervals(recording, jump)
         notes, tables = recording.notes, recording.rig_tables()
     if (unlisted := len(intervals) - MOST_INTERVALS_LISTED) > 0:
         intervals[-unlisted:] = [f"and {unlisted} more"]
@@ -36,6 +44,25 @@ def describe(path: StrPath, *, rig: StrPath | None = None, jump: int = 0, n_scan
         ["# To change any of this, save these lines as rig.toml in the folder, or pass them with --rig."],
     ]
     return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n" + format_rig_file(tables)
+
+
+def _unknown(tables: dict[str, Any]) -> str:
+    first = next(iter(tables.values()))
+    return "metres_per_bin" if "metres_per_bin" in first else "each position and roll_pitch_yaw_deg"
+
+
+def _intervals(recording: Recording, jump: int) -> list[str]:
+    if isinstance(recording, PointRecording):
+        return [
+            f"{name}: {line}"
+            for name, times_ns in recording.radar_times_ns().items()
+            if len(times_ns) > 2 and (period_s := np.median(np.diff(times_ns)) / 1e9)
+            for line in long_intervals(times_ns, period_s)
+        ]
+    radar = next(iter(recording.rig.radars.values()), None)
+    if isinstance(radar, SpinningRadar):
+        return long_intervals(recording.scan_times_ns, radar.period_s, first_scan=jump)
+    return []
 
 
 def long_intervals(times_ns: Array, period_s: float, first_scan: int = 0) -> list[str]:
@@ -62,7 +89,11 @@ def _section(title: str, lines: list[str]) -> list[str]:
 def _summary(recording: Recording) -> Iterator[tuple[str, str]]:
     yield "Recording", f"{recording.path} ({recording.format})"
     yield "Scans", _span(recording.scan_times_ns)
-    yield "Radar", _radar(recording)
+    for name, radar in recording.rig.radars.items():
+        if isinstance(radar, SpinningRadar):
+            yield "Radar", _spinning_radar(recording, radar)
+        else:
+            yield "Radar", _point_radar(recording, name, radar)
     yield "Gyro", _span(recording.imu_times_ns)
     gnss, reference = recording.gnss(), recording.reference()
     yield "GNSS", _span(gnss.times_ns) if gnss else "none"
@@ -81,11 +112,18 @@ def _span(times_ns: Array) -> str:
     return f"{len(times_ns)} in {duration_s:.1f} s{rate}, from {format_time(times_ns[0])[:-6]}"
 
 
-def _radar(recording: Recording) -> str:
+def _point_radar(recording: Recording, name: str, radar: PointRadar) -> str:
+    times_ns = (
+        recording.radar_times_ns()[name] if isinstance(recording, PointRecording) else recording.scan_times_ns
+    )
+    kind = "with" if radar.elevation else "without"
+    return f"{name}: points to {radar.max_range_m:.0f} m, {kind} elevation; {_span(times_ns)}"
+
+
+def _spinning_radar(recording: Recording, radar: SpinningRadar) -> str:
     scan = next((scan for scan in recording if isinstance(scan, PolarScan)), None)
     if scan is None:
         return "no scan can be read"
-    radar = next(iter(recording.rig.radars.values()))
     beams, bins = scan.power.shape
     spin = "clockwise" if scan.azimuths[-1] < scan.azimuths[0] else "counter-clockwise"
     chirps = ", alternating chirps" if scan.chirp_signs is not None and np.ptp(scan.chirp_signs) else ""

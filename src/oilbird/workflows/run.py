@@ -1,5 +1,6 @@
 """From a recording to a trajectory, a map and a report."""
 
+from contextlib import nullcontext
 from typing import Any
 
 from oilbird.errors import InputError
@@ -7,9 +8,11 @@ from oilbird.files import StrPath
 from oilbird.formats import Recording
 from oilbird.formats.map_exports import write_geojson_track
 from oilbird.report.drive import write_drive_report
+from oilbird.sensors import PointRadar
 from oilbird.slam.system import Slam, Solution
 from oilbird.workflows import drive
 from oilbird.workflows.config import Config, resolve
+from oilbird.workflows.labels import label_writer
 from oilbird.workflows.maps import write_map
 from oilbird.workflows.progress import Stopwatch
 from oilbird.workflows.results import ResultFolder
@@ -29,11 +32,16 @@ def run(
     gnss = recording.gnss() if config.gnss else None
     if config.gnss and gnss is None:
         raise InputError(f"{recording.path} has no usable GPS; run it without --gnss")
+    if config.labels and not any(isinstance(radar, PointRadar) for radar in recording.rig.radars.values()):
+        raise InputError(f"{recording.path} has no Doppler points to label; run it without --labels")
     slam = Slam(recording.rig, config)
     folder = ResultFolder(output, recording.name)
     config.save(folder.draft / "config.toml")
 
-    fed = drive.feed(recording, slam.add, folder, config, progress)
+    with (
+        label_writer(folder.draft / "labels.csv", recording.rig) if config.labels else nullcontext() as write
+    ):
+        fed = drive.feed(recording, slam.add, folder, config, progress, write)
     stopwatch = Stopwatch()
     try:
         solution: Solution = stopwatch.call(slam.finish, gnss)

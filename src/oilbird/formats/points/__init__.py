@@ -1,0 +1,1 @@
+"""Recordings of radars that give point clouds with Doppler."""

@@ -1,0 +1,55 @@
+"""The fixed frames of a robot, from /tf_static."""
+
+from typing import Any
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from oilbird.errors import InputError
+from oilbird.formats.ros.bag import Bag
+from oilbird.geometry import Array
+
+BODY_FRAMES = ("base_link", "base_footprint")
+
+
+def pose_matrix(position: Any, orientation: Any) -> Array:
+    quaternion = np.array([orientation.x, orientation.y, orientation.z, orientation.w])
+    pose = np.eye(4)
+    pose[:3, 3] = position.x, position.y, position.z
+    if not (np.isfinite(pose).all() and 0.5 < np.linalg.norm(quaternion) < 2):
+        raise InputError("a pose has no valid position or rotation")
+    pose[:3, :3] = Rotation.from_quat(quaternion).as_matrix()
+    return pose
+
+
+class StaticFrames:
+    def __init__(self, bag: Bag, notes: list[str]) -> None:
+        self._parents: dict[str, tuple[str, Array]] = {}
+        topics = [topic for topic in bag.topics("TFMessage") if topic.endswith("tf_static")]
+        for message in bag.messages(topics):
+            try:
+                for each in bag.decode(message).transforms:
+                    pose = pose_matrix(each.transform.translation, each.transform.rotation)
+                    self._parents[each.child_frame_id.strip("/")] = each.header.frame_id.strip("/"), pose
+            except InputError as error:
+                notes.append(f"Part of {message.topic} is left out: {error}.")
+
+    def body(self, sensors: list[str]) -> str:
+        """The robot's base if a sensor is tied to it, else the top of a sensor's tree, else none."""
+        known = {*self._parents, *(parent for parent, _ in self._parents.values())}
+        tied = (base for base in BODY_FRAMES if any(self.between(base, s) is not None for s in sensors))
+        tops = (self._top(sensor)[0] for sensor in sensors if sensor.strip("/") in known)
+        return next(tied, None) or next(tops, "")
+
+    def between(self, target: str, source: str) -> Array | None:
+        """`T_target_source`, if the two are connected."""
+        (top, T_top_target), (other_top, T_top_source) = self._top(target), self._top(source)
+        return np.linalg.solve(T_top_target, T_top_source) if top and top == other_top else None
+
+    def _top(self, frame: str) -> tuple[str, Array]:
+        frame, pose = frame.strip("/"), np.eye(4)
+        for _ in self._parents:  # bounded, in case the tree has a cycle
+            if frame in self._parents:
+                frame, step = self._parents[frame]
+                pose = step @ pose
+        return frame, pose

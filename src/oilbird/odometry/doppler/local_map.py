@@ -1,0 +1,171 @@
+"""Landmarks near the vehicle, in a grid that wraps around and fades with the distance driven.
+
+A detection's score is the logarithm of the landmarks' density under its own polar noise. No landmark is
+picked as its match, so a wall holds it only across, and a point that meets nothing adds nothing.
+"""
+
+import numpy as np
+
+from oilbird.geometry import Array
+from oilbird.odometry.doppler.algebra import (
+    Triple,
+    cross,
+    dot,
+    kernel,
+    plus,
+    scaled,
+    soften,
+    store,
+    triple,
+    turned,
+)
+from oilbird.odometry.doppler.velocity import RADIAL, RANGE, SIDEWAYS, UPWARD
+
+CELLS, SLOTS = 128, 12
+WEIGHT, STRENGTH, SEEN_AT = 3, 4, 5  # the columns of a landmark, after x, y and z
+COUNT, FADED_AT = 0, 1  # the columns of a cell
+CELL_M, MEMORY_M, MERGE_M, ODOMETER_M = range(4)  # the grid's own numbers
+MOST_POINTS = 400
+BOTH_NOISY = 1.4  # the landmark is about as uncertain as the detection
+LEAST_CURVATURE = 0.2
+FORGOTTEN = 0.05
+
+
+def empty_grid(cell_m: float, memory_m: float, merge_m: float) -> tuple[Array, Array, Array]:
+    """Landmarks, cells and the grid's numbers."""
+    return np.zeros((CELLS**2, SLOTS, 6)), np.zeros((CELLS**2, 2)), np.array([cell_m, memory_m, merge_m, 0.0])
+
+
+@kernel
+def _cell(x: float, y: float, cell_m: float) -> int:
+    return int(np.floor(x / cell_m)) % CELLS * CELLS + int(np.floor(y / cell_m)) % CELLS
+
+
+@kernel
+def _fade(landmarks: Array, cells: Array, grid: Array, cell: int) -> None:
+    """Lazily, and in coarse steps."""
+    age = (grid[ODOMETER_M] - cells[cell, FADED_AT]) / grid[MEMORY_M]
+    if age > 0.1:
+        factor, kept = np.exp(-age), 0
+        for slot in range(int(cells[cell, COUNT])):
+            landmarks[cell, slot, WEIGHT] *= factor
+            if landmarks[cell, slot, WEIGHT] > FORGOTTEN:
+                for column in range(6):
+                    landmarks[cell, kept, column] = landmarks[cell, slot, column]
+                kept += 1
+        cells[cell, COUNT], cells[cell, FADED_AT] = kept, grid[ODOMETER_M]
+
+
+@kernel
+def map_system(
+    landmarks: Array,
+    cells: Array,
+    grid: Array,
+    rays: Array,
+    fits: Array,
+    weights: Array,
+    radars: Array,
+    R: Array,
+    origin: Triple,
+) -> tuple[Array, float]:
+    """(6, 7) normal equations for moving the radar along and about the body's axes, and the points matched.
+
+    `R` turns the body's axes into the map's, and `origin` is the radar's place in the map.
+    """
+    radar, cell_m = radars[0], grid[CELL_M]
+    system, rows, matched = np.zeros((6, 7)), np.zeros((3, 6)), 0.0
+    for i in range(0, len(rays), len(rays) // MOST_POINTS + 1):
+        ray, distance = rays[i], rays[i, RANGE]
+        if not (fits[i] and radar.min_range <= distance < CELLS * cell_m / 2):
+            continue
+        across = np.hypot(radar.range, radar.azimuth * distance) * radar.map_az / BOTH_NOISY
+        radial = scaled(triple(ray, RADIAL), 1 / (BOTH_NOISY * radar.range))
+        sideways = scaled(triple(ray, SIDEWAYS), 1 / min(BOTH_NOISY * across, cell_m / 2))
+        upward = scaled(
+            triple(ray, UPWARD),
+            (not radar.flat) / (BOTH_NOISY * np.hypot(radar.range, radar.elevation * distance)),
+        )
+        arm = scaled(triple(ray, RADIAL), distance)
+        place = plus(origin, turned(R, arm), 1.0)
+        in_r, in_s, in_u = turned(R, radial), turned(R, sideways), turned(R, upward)
+
+        total, r, s, u, rr, rs, ss, uu = 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
+        for dx in (-cell_m, 0.0, cell_m):
+            for dy in (-cell_m, 0.0, cell_m):
+                cell = _cell(place[0] + dx, place[1] + dy, cell_m)
+                for slot in range(int(cells[cell, COUNT])):
+                    offset = (
+                        landmarks[cell, slot, 0] - place[0],
+                        landmarks[cell, slot, 1] - place[1],
+                        landmarks[cell, slot, 2] - place[2],
+                    )
+                    a, b, c = dot(offset, in_r), dot(offset, in_s), dot(offset, in_u)
+                    squared = a * a + b * b + c * c
+                    if squared < 12:
+                        age = (grid[ODOMETER_M] - cells[cell, FADED_AT]) / grid[MEMORY_M]
+                        k = landmarks[cell, slot, WEIGHT] * np.exp(-squared / 2 - age)
+                        total, r, s, u = total + k, r + k * a, s + k * b, u + k * c
+                        rr, rs, ss, uu = rr + k * a * a, rs + k * a * b, ss + k * b * b, uu + k * c * c
+        if total < 1e-3:
+            continue
+        belief = total / (total + radar.floor)
+        matched += belief
+        r, s, u = r / total, s / total, u / total
+        # The landmarks' own spread flattens the score.
+        h_rr, h_rs, h_ss = 1 - rr / total + r * r, r * s - rs / total, 1 - ss / total + s * s
+        lift = max(LEAST_CURVATURE - (h_rr + h_ss) / 2 + np.hypot((h_rr - h_ss) / 2, h_rs), 0.0)
+        h_rr, h_ss, h_uu = h_rr + lift, h_ss + lift, max(1 - uu / total + u * u, LEAST_CURVATURE)
+        for row in range(3):
+            axis = (radial, sideways, upward)[row]
+            store(rows[row], 0, axis)
+            store(rows[row], 3, cross(arm, axis))
+        weight = belief * radar.map_weight * weights[i]
+        for m in range(6):
+            j_r, j_s, j_u = weight * rows[0, m], weight * rows[1, m], weight * rows[2, m]
+            system[m, 6] += j_r * r + j_s * s + j_u * u
+            j_r, j_s, j_u = j_r * h_rr + j_s * h_rs, j_r * h_rs + j_s * h_ss, j_u * h_uu
+            for n in range(6):
+                system[m, n] += j_r * rows[0, n] + j_s * rows[1, n] + j_u * rows[2, n]
+    shared = np.zeros(6)
+    for m in range(3):
+        shared[m], shared[3 + m] = radar.shared_position**2, radar.shared_angle**2
+    soften(system, shared)
+    return system, matched
+
+
+@kernel
+def insert(landmarks: Array, cells: Array, grid: Array, points: Array, weight: float) -> None:
+    """Each row of x, y, z, weight and strength joins the nearest landmark, or takes the weakest one's place."""
+    for i in range(len(points)):
+        point = triple(points[i], 0)
+        cell = _cell(point[0], point[1], grid[CELL_M])
+        _fade(landmarks, cells, grid, cell)
+        count, nearest, weakest, least = int(cells[cell, COUNT]), -1, 0, grid[MERGE_M] ** 2
+        for slot in range(count):
+            offset = plus(triple(landmarks[cell, slot], 0), point, -1.0)
+            squared = offset[0] ** 2 + offset[1] ** 2 + (offset[2] / 2) ** 2
+            if squared < least:
+                nearest, least = slot, squared
+            if landmarks[cell, slot, WEIGHT] < landmarks[cell, weakest, WEIGHT]:
+                weakest = slot
+        if nearest < 0:
+            nearest = count if count < SLOTS else weakest
+            landmarks[cell, nearest, WEIGHT], cells[cell, COUNT] = 0.0, min(count + 1, SLOTS)
+        landmark = landmarks[cell, nearest]
+        landmark[WEIGHT] += weight * points[i, WEIGHT]
+        share = weight * points[i, WEIGHT] / landmark[WEIGHT]
+        store(landmark, 0, plus(scaled(triple(landmark, 0), 1 - share), point, share))
+        landmark[STRENGTH] += share * (points[i, STRENGTH] - landmark[STRENGTH])
+        landmark[SEEN_AT] = grid[ODOMETER_M]
+
+
+@kernel
+def seen_since(landmarks: Array, cells: Array, odometer_m: float) -> Array:
+    found, count = np.empty((len(cells) * SLOTS, 6)), 0
+    for cell in range(len(cells)):
+        for slot in range(int(cells[cell, COUNT])):
+            if landmarks[cell, slot, SEEN_AT] >= odometer_m:
+                for column in range(6):
+                    found[count, column] = landmarks[cell, slot, column]
+                count += 1
+    return found[:count]

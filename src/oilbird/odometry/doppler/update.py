@@ -1,0 +1,219 @@
+"""One scan's Doppler and map residuals, solved together as an iterated Kalman update."""
+
+import numpy as np
+
+from oilbird.geometry import Array
+from oilbird.odometry.doppler.algebra import (
+    Triple,
+    add_skew,
+    cross,
+    identity,
+    kernel,
+    plus,
+    rotation,
+    scaled,
+    solve,
+    store,
+    triple,
+    turned,
+)
+from oilbird.odometry.doppler.local_map import STRENGTH, WEIGHT, map_system
+from oilbird.odometry.doppler.state import FIRST_MOUNT, LAG, MAP, MOUNTS, RATE, VELOCITY, correct
+from oilbird.odometry.doppler.velocity import RADIAL, RANGE, as_rays, doppler_system, sharpened, standing
+
+MOST_ITERATIONS = 5
+WIDEST_GATE_MPS = 1.0  # or a long blind spell would let a vehicle in
+SETTLED_SIGMAS = 0.3  # of one detection
+
+
+@kernel
+def radar_velocity(values: Array, radars: Array) -> Triple:
+    return plus(triple(values, VELOCITY), cross(triple(values, RATE), triple(radars[0].position, 0)), 1.0)
+
+
+@kernel
+def sensitivity(values: Array, radars: Array, radar: int, acceleration: Triple) -> Array:
+    """(9, state): how the radar's velocity, its place in the map and its attitude there follow the state."""
+    J, mount, back = (
+        np.zeros((9, len(values))),
+        MOUNTS + 3 * radar,
+        scaled(triple(radars[0].position, 0), -1.0),
+    )
+    for i in range(3):
+        J[i, VELOCITY + i] = J[3 + i, MAP + i] = J[6 + i, MAP + 3 + i] = J[6 + i, mount + i] = 1.0
+        J[i, LAG] = acceleration[i]
+    add_skew(J, 0, RATE, back)
+    add_skew(J, 0, mount, radar_velocity(values, radars))
+    add_skew(J, 3, MAP + 3, back)
+    return J
+
+
+@kernel
+def _spread(J: Array, covariance: Array) -> tuple[Array, Array]:
+    """J P and J P Jᵀ, for a sparse J."""
+    JP, JPJ = np.zeros(J.shape), np.zeros((len(J), len(J)))
+    for i in range(len(J)):
+        for k in range(J.shape[1]):
+            if J[i, k]:
+                for j in range(J.shape[1]):
+                    JP[i, j] += J[i, k] * covariance[k, j]
+        for j in range(len(J)):
+            for k in range(J.shape[1]):
+                JPJ[i, j] += JP[i, k] * J[j, k]
+    return JP, JPJ
+
+
+@kernel
+def _shrunk(covariance: Array, factor: float) -> Array:
+    smaller = np.zeros((3, 3))
+    for i in range(3):
+        for j in range(3):
+            smaller[i, j] = factor * covariance[i, j]
+    return smaller
+
+
+@kernel
+def gate(
+    values: Array,
+    rotations: Array,
+    covariance: Array,
+    radars: Array,
+    radar: int,
+    points: Array,
+    doppler: Array,
+) -> tuple[Array, int]:
+    """Which detections fit the predicted velocity, and how many."""
+    _, doubt = _spread(sensitivity(values, radars, radar, (0.0, 0.0, 0.0)), covariance)
+    rays = as_rays(points, doppler, rotations[FIRST_MOUNT + radar])
+    widest = max(doubt[0, 0], doubt[1, 1], doubt[2, 2], WIDEST_GATE_MPS**2)
+    return standing(rays, radars, radar_velocity(values, radars), _shrunk(doubt, WIDEST_GATE_MPS**2 / widest))
+
+
+@kernel
+def update(
+    values: Array,
+    rotations: Array,
+    covariance: Array,
+    landmarks: Array,
+    cells: Array,
+    grid: Array,
+    radars: Array,
+    radar: int,
+    points: Array,
+    doppler: Array,
+    fits: Array,
+    weights: Array,
+    acceleration: Triple,
+) -> tuple[Array, int, float]:
+    """Returns which detections stand still, how many, and about how many met the map."""
+    size, model = len(values), radars[0]
+    J = sensitivity(values, radars, radar, acceleration)
+    JP, JPJ = _spread(J, covariance)
+    total, moved, doubt = np.zeros(size), np.zeros(9), JPJ  # the correction so far, and J times it
+    matched, lag = 0.0, values[LAG]
+    for iteration in range(MOST_ITERATIONS):
+        rays = as_rays(points, doppler, rotations[FIRST_MOUNT + radar])
+        velocity = plus(radar_velocity(values, radars), acceleration, values[LAG] - lag)
+        if iteration:
+            doubt = _shrunk(doubt, 0.15)
+            fits, _ = standing(rays, radars, velocity, doubt)
+        origin = plus(triple(values, MAP), turned(rotations[1], triple(model.position, 0)), 1.0)
+        by_doppler = doppler_system(rays, fits, radars, velocity, doubt)
+        by_map, matched = map_system(
+            landmarks,
+            cells,
+            grid,
+            sharpened(rays, radars, velocity),
+            fits,
+            weights,
+            radars,
+            rotations[1],
+            origin,
+        )
+
+        # With information H and gradient g, the gain is P Jᵀ (I + H J P Jᵀ)⁻¹, applied to g + H J total.
+        right, matrix = np.zeros((9, 10)), identity(9)
+        for first, system in ((0, by_doppler), (3, by_map)):
+            for i in range(len(system)):
+                right[first + i, 9] = system[i, -1]
+                for j in range(len(system)):
+                    right[first + i, first + j] = system[i, j]
+                    right[first + i, 9] += system[i, j] * moved[first + j]
+                    for k in range(9):
+                        matrix[first + i, k] += system[i, j] * JPJ[first + j, k]
+        solve(matrix, right)
+        change, largest = np.zeros(size), 0.0
+        for j in range(size):
+            for i in range(9):
+                change[j] += JP[i, j] * right[i, 9]
+            change[j], total[j] = change[j] - total[j], change[j]
+        for i in range(9):
+            step = 0.0
+            for j in range(size):
+                step += J[i, j] * change[j]
+            moved[i] += step
+            largest = max(largest, abs(step) / (model.doppler, model.range, model.azimuth)[i // 3])
+        correct(values, rotations, change)
+        if largest < SETTLED_SIGMAS:
+            break
+
+    gained = np.zeros((9, size))
+    for i in range(9):
+        for k in range(9):
+            for j in range(size):
+                gained[i, j] += (right[i, k] + right[k, i]) / 2 * JP[k, j]
+    for k in range(9):
+        for i in range(size):
+            for j in range(size):
+                covariance[i, j] -= JP[k, i] * gained[k, j]
+    velocity = plus(radar_velocity(values, radars), acceleration, values[LAG] - lag)
+    fits, count = standing(rays, radars, velocity, np.zeros((3, 3)))
+    return fits, count, matched
+
+
+@kernel
+def in_map(
+    values: Array,
+    rotations: Array,
+    radars: Array,
+    radar: int,
+    points: Array,
+    doppler: Array,
+    strengths: Array,
+    fits: Array,
+    weights: Array,
+) -> Array:
+    """Rows of x, y, z and strength for the standing detections."""
+    placed, count, model = np.empty((len(points), 5)), 0, radars[0]
+    rays = sharpened(
+        as_rays(points, doppler, rotations[FIRST_MOUNT + radar]), radars, radar_velocity(values, radars)
+    )
+    for i in range(len(points)):
+        if fits[i] and rays[i, RANGE] >= model.min_range:
+            in_body = plus(triple(model.position, 0), triple(rays[i], RADIAL), rays[i, RANGE])
+            store(placed[count], 0, plus(triple(values, MAP), turned(rotations[1], in_body), 1.0))
+            placed[count, WEIGHT], placed[count, STRENGTH] = (
+                weights[i] * (1 + (model.near / rays[i, RANGE]) ** 2),
+                strengths[i],
+            )
+            count += 1
+    return placed[:count]
+
+
+@kernel
+def body_motion(
+    values: Array, rotations: Array, covariance: Array, origin: Array, mount_yaw: float, dt: float
+) -> tuple[Array, Array, Array]:
+    """The body's pose and velocity, and the covariance of its last step."""
+    pose, twist, step = identity(4), np.zeros(6), np.zeros((6, 6))
+    arm, rate, R = triple(origin, 0), triple(values, RATE), rotation((0.0, 0.0, mount_yaw))
+    position = plus(triple(values, 0), turned(rotations[0], arm), -1.0)
+    store(twist, 0, turned(R, plus(triple(values, VELOCITY), cross(rate, arm), -1.0)))
+    store(twist, 3, turned(R, rate))
+    for i in range(3):
+        store(pose[i], 0, turned(R, triple(rotations[0, i], 0)))
+        pose[i, 3] = position[i]
+    for i in range(6):
+        for j in range(6):
+            step[i, j] = covariance[VELOCITY + i, VELOCITY + j] * dt**2
+    return pose, twist, step
