@@ -39,7 +39,7 @@ class BagSource(PointSource):
         self._bag = bag = Bag(path)
         self.format = f"ROS {1 if bag.ros1 else 2} bag"
         frames = self._radar_frames()
-        self._imu_topic = self._choose_imu() if request.imu else None
+        self._imu_topic = self._choose_imu()  # even when it is not wanted, as it may hold the only clock
         triggers = bag.topics("Header") if bag.ros1 else []
         sensors = [*frames, *filter(None, [self._imu_topic])]
         self._stamps = {topic: Stamps(topic) for topic in (*sensors, *triggers)}

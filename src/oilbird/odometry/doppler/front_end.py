@@ -125,7 +125,7 @@ class DopplerFrontEnd:
         if tracker.use_force:
             calibration["accelerometer_bias_m_s2"] = tracker.values[state.FORCE_BIAS :][:3].tolist()
             calibration["radar_to_imu_clock_s"] = tracker.values.item(state.LAG)
-        return {"calibration": calibration, "imu_used": bool(tracker.imu), "findings": sentences}
+        return {"refined": calibration, "imu_used": bool(tracker.imu), "findings": sentences}
 
     @property
     def _tracker(self) -> Tracker:

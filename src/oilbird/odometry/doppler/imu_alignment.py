@@ -17,7 +17,7 @@ from oilbird.odometry.doppler.algebra import identity, kernel, plus, rotation, s
 
 TURN_S, LEAST_TURN_RAD = 0.5, 0.02
 WINDOW_S, LEAST_CHANGE_MPS = 3.0, 0.1
-SURE_RAD, SAME_RAD = np.radians(1.5), np.radians(12)
+SURE_RAD, SAME_RAD = np.radians(4), np.radians(12)
 TURN_AXIS_RAD = 0.01
 
 
