@@ -4,7 +4,6 @@ import numpy as np
 
 from oilbird.geometry import Array
 from oilbird.odometry.doppler.algebra import kernel
-from oilbird.odometry.doppler.model import T
 from oilbird.odometry.doppler.state import AXLE, CRAB, GYRO_BIAS, RATE, SLIP, SQUAT, VELOCITY, observe
 
 SLIDE_DENSITY = 0.015  # m/√s
@@ -25,7 +24,7 @@ class Wheels:
         if self._known is False:
             return
         believed = self._known or self._slide < MOST_SLIDE
-        sliding = _roll(*state, T["nhc"] ** 2 / dt, self._spatial, believed, T["vert"])
+        sliding = _roll(*state, SLIDE_DENSITY**2 / dt, self._spatial, believed)
         metres = speed * dt
         self._slide += min(metres / PROOF_M, 1.0) * (sliding / max(speed, 0.5) - self._slide)
         if believed:
@@ -41,7 +40,6 @@ def _roll(
     variance: float,
     spatial: bool,
     enforce: bool,
-    vert: float,
 ) -> float:
     """Returns the sideways or upward speed that no axle would explain."""
     speed, yaw_rate = values[VELOCITY], values[RATE + 2]
@@ -64,7 +62,7 @@ def _roll(
             -speed,
         )
         rising = values[VELOCITY + 2] + values[AXLE] * values[RATE + 1] - values[SQUAT] * speed
-        observe(values, rotations, covariance, row, -rising, vert * variance)  # springs give more than tyres
+        observe(values, rotations, covariance, row, -rising, 4 * variance)  # springs give more than tyres
     return unexplained
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from oilbird.errors import InputError
 from oilbird.estimate import Estimate, skipped
@@ -104,12 +105,9 @@ class DopplerFrontEnd:
         ]
 
     def findings(self) -> dict[str, Any]:
-        from scipy.spatial.transform import Rotation
 
-        tracker, sentences = self._tracker, list(self._probation.findings)
-        mounts = Rotation.from_euler("z", tracker.mount_yaw_rad) * Rotation.from_matrix(
-            tracker.rotations[state.FIRST_MOUNT :]
-        )
+        tracker, sentences = self._tracker, self._probation.findings
+        mounts = Rotation.from_matrix(tracker.R_body_filter @ tracker.rotations[state.FIRST_MOUNT :])
         stated = Rotation.from_matrix([radar.T_body_sensor[:3, :3] for radar in self._radars.values()])
         turns_deg = dict(
             zip(self._radars, (mounts * stated.inv()).as_rotvec(degrees=True).round(3).tolist(), strict=True)

@@ -73,7 +73,7 @@ def upright(up: Array) -> Array:
 
 
 def judge_imu(motion: Motion, samples: Array, stated: Array | None, up: Array | None) -> Verdict | None:
-    """`up` is the body's z axis in the IMU's frame, if turns have shown it. None while too little is known."""
+    """`up` is the body's z axis in the IMU's frame, if turns have shown it. None while in doubt."""
     equations, windows = _velocity_equations(motion, samples)
     if windows < 2:
         return None

@@ -27,6 +27,8 @@ COUNT, FADED_AT = 0, 1  # the columns of a cell
 CELL_M, MEMORY_M, MERGE_M, ODOMETER_M = range(4)  # the grid's own numbers
 MOST_POINTS = 400
 BOTH_NOISY = 1.4  # the landmark is about as uncertain as the detection
+ACROSS = 0.7  # in its place across the beam, where a wide kernel lets mirror images pull
+FLOOR = 3.0  # the density at which a match is half believed
 LEAST_CURVATURE = 0.2
 FORGOTTEN = 0.05
 
@@ -78,9 +80,9 @@ def map_system(
         ray, distance = rays[i], rays[i, RANGE]
         if not (fits[i] and radar.min_range <= distance < CELLS * cell_m / 2):
             continue
-        across = np.hypot(radar.range, radar.azimuth * distance) * radar.map_az / BOTH_NOISY
+        across = np.hypot(radar.range, radar.azimuth * distance) * ACROSS
         radial = scaled(triple(ray, RADIAL), 1 / (BOTH_NOISY * radar.range))
-        sideways = scaled(triple(ray, SIDEWAYS), 1 / min(BOTH_NOISY * across, cell_m / 2))
+        sideways = scaled(triple(ray, SIDEWAYS), 1 / min(across, cell_m / 2))
         upward = scaled(
             triple(ray, UPWARD),
             (not radar.flat) / (BOTH_NOISY * np.hypot(radar.range, radar.elevation * distance)),
@@ -108,7 +110,7 @@ def map_system(
                         rr, rs, ss, uu = rr + k * a * a, rs + k * a * b, ss + k * b * b, uu + k * c * c
         if total < 1e-3:
             continue
-        belief = total / (total + radar.floor)
+        belief = total / (total + FLOOR)
         matched += belief
         r, s, u = r / total, s / total, u / total
         # The landmarks' own spread flattens the score.
@@ -119,7 +121,7 @@ def map_system(
             axis = (radial, sideways, upward)[row]
             store(rows[row], 0, axis)
             store(rows[row], 3, cross(arm, axis))
-        weight = belief * radar.map_weight * weights[i]
+        weight = belief * radar.map_weight * weights[i] / (1 + (radar.near / distance) ** 2)
         for m in range(6):
             j_r, j_s, j_u = weight * rows[0, m], weight * rows[1, m], weight * rows[2, m]
             system[m, 6] += j_r * r + j_s * s + j_u * u
@@ -135,7 +137,7 @@ def map_system(
 
 @kernel
 def insert(landmarks: Array, cells: Array, grid: Array, points: Array, weight: float) -> None:
-    """Each row of x, y, z, weight and strength joins the nearest landmark, or takes the weakest one's place."""
+    """Each row of x, y, z, weight and strength joins the nearest landmark, or replaces the weakest."""
     for i in range(len(points)):
         point = triple(points[i], 0)
         cell = _cell(point[0], point[1], grid[CELL_M])

@@ -7,6 +7,8 @@ cross-section re-ranks the matches.
 from functools import cached_property
 
 import numpy as np
+from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation
 
 from oilbird.geometry import Array, se3
 from oilbird.odometry.planar.registrar import PlanarTarget
@@ -20,7 +22,6 @@ HEIGHT_SIGMAS = np.array([0.15, 3e-3, 3e-3])  # height, roll and pitch
 
 def _levelling(submap: Submap) -> Array:
     """`T_level_body`. Every row of the extra holds the same up direction."""
-    from scipy.spatial.transform import Rotation
 
     pose = np.eye(4)
     if len(up := submap.extras.get("up", np.zeros(0))):
@@ -97,7 +98,7 @@ class PointTarget:
         )
 
     def _fit_height(self, pose: Array, plan: Submap) -> Array:
-        """Height, roll and pitch, from points that coincide in plan. Each takes the partner nearest in height."""
+        """Height, roll and pitch, from points that coincide in plan and are nearest in height."""
         points = plan.points[:: len(plan.points) // 500 + 1]
         distances, partners = self._tree.query(
             se3.transform(pose, points)[:, :2], 4, distance_upper_bound=NEAR_M
@@ -119,7 +120,6 @@ class PointTarget:
         return fit
 
     @cached_property
-    def _tree(self):  # type: ignore[no-untyped-def]
-        from scipy.spatial import KDTree
+    def _tree(self) -> KDTree:
 
         return KDTree(self._plan.points[:, :2])

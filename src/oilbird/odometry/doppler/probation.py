@@ -4,14 +4,15 @@ from collections import deque
 from dataclasses import replace
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from oilbird.estimate import Status
 from oilbird.geometry import Array
 from oilbird.odometry.doppler import imu_alignment
 from oilbird.odometry.doppler.imu_alignment import Motion, Outcome, Verdict
-from oilbird.odometry.doppler.model import GRAVITY, class_of
+from oilbird.odometry.doppler.model import GRAVITY
 from oilbird.odometry.doppler.settings import DopplerSettings
-from oilbird.odometry.doppler.sign import SignCheck
+from oilbird.odometry.doppler.sign import SignTrial
 from oilbird.odometry.doppler.tracker import NO_SAMPLES, Scan, Tracker
 from oilbird.sensors import Imu, PointRadar
 
@@ -23,17 +24,27 @@ class Probation:
     """Feeds the tracker. When a finding overturns an assumption, it tracks the kept scans again."""
 
     def __init__(self, radars: dict[str, PointRadar], imu: Imu | None, settings: DopplerSettings) -> None:
-        self.findings: list[str] = []
+        self._imu_findings: list[str] = []
         self._names, self._radars, self._settings = list(radars), list(radars.values()), settings
         self._spatial = any(radar.elevation for radar in self._radars)
         self._signs = [1.0] * len(radars)
-        self._sign_checks = {k: SignCheck(class_of(radar).range_m) for k, radar in enumerate(self._radars)}
+        self._sign_trial = SignTrial(self._radars)
         self._on_trial, self._imu = imu, imu if imu and imu.mount_known else None
         self._force_scale: float | None = None  # 0 where the accelerometer is of no use
         self._log: deque[Scan] = deque()
         self._logged_points, self._judged_at_s, self._concluded = 0, 0.0, False
+        self._level_is_final = False
         self.tracker = Tracker(self._radars, None, False, settings)
         self._witness = self.tracker  # radar alone
+
+    @property
+    def findings(self) -> list[str]:
+        names = ", ".join(name for name, sign in zip(self._names, self._signs, strict=True) if sign < 0)
+        reversal = (
+            f"The Doppler of {names} disagrees with how the ranges change, so its sign was reversed. "
+            "Switch reversed_doppler in the rig file to state that."
+        )
+        return [reversal] * bool(names) + self._imu_findings
 
     @property
     def first_open_scan(self) -> int:
@@ -49,6 +60,7 @@ class Probation:
         return self.tracker.add(scan)
 
     def conclude(self) -> None:
+        self._settle_signs(last_chance=True)
         if self._on_trial:
             self._judge_imu(last_chance=True)
         self._log.clear()
@@ -58,23 +70,17 @@ class Probation:
         if self._on_trial and self._force_scale is None and len(scan.samples):
             self._meet_imu(float(np.linalg.norm(scan.samples[:, 4:].mean(axis=0))))
         moving_s = self._witness.moving_s
-        if check := self._sign_checks.get(scan.radar):
-            check.add(scan)
-            if check.sign:
-                del self._sign_checks[scan.radar]
-            if check.sign == -1:
-                self._signs[scan.radar] = -1.0
-                self.findings.append(
-                    f"The Doppler of {self._names[scan.radar]} disagrees with how its ranges change, so its "
-                    "sign was reversed. Switch reversed_doppler in the rig file to state that."
-                )
-                self._track_again()
-        if moving_s > SIGN_TRIAL_S:
-            self._sign_checks.clear()
-        if self._on_trial and not self._sign_checks and moving_s > self._judged_at_s + JUDGE_EVERY_S:
+        if self._sign_trial.open:
+            self._sign_trial.add(scan)
+            self._settle_signs(last_chance=moving_s > SIGN_TRIAL_S)
+        if self.tracker.first_up is not None and not self._level_is_final:
+            self._track_again(self.tracker.first_up)
+        if self._on_trial and not self._sign_trial.open and moving_s > self._judged_at_s + JUDGE_EVERY_S:
             self._judged_at_s = moving_s
             self._judge_imu(last_chance=moving_s > IMU_TRIAL_S)
-        if not (self._on_trial or self._sign_checks):
+        if not (
+            self._on_trial or self._sign_trial.open or (self.tracker.use_force and not self._level_is_final)
+        ):
             return self.conclude()
         self._log.append(scan)
         self._logged_points += len(scan.points)
@@ -83,12 +89,19 @@ class Probation:
         ):
             self._logged_points -= len(self._log.popleft().points)
 
+    def _settle_signs(self, last_chance: bool) -> None:
+        if last_chance:
+            self._sign_trial.close()
+        if self._signs != self._sign_trial.signs:
+            self._signs = self._sign_trial.signs.copy()
+            self._track_again()
+
     def _meet_imu(self, force: float) -> None:
         self._force_scale = 1.0 if force > 3 else GRAVITY if force > 0.7 else 0.0
         if self._force_scale == GRAVITY and self._spatial:
-            self.findings.append("The accelerometer reads about 1, so it is taken to be in g, not m/s².")
+            self._imu_findings.append("The accelerometer reads about 1, so it is taken to be in g, not m/s².")
         if not self._force_scale and self._spatial:
-            self.findings.append("The IMU does not report gravity, so only its gyro can be used.")
+            self._imu_findings.append("The IMU does not report gravity, so only its gyro can be used.")
         if self._imu:
             self._track_again()
 
@@ -99,11 +112,11 @@ class Probation:
             scan = scan._replace(samples=scan.samples * np.repeat([1, GRAVITY], [4, 3]))
         return scan
 
-    def _track_again(self) -> None:
-        final = self.tracker.steps[: self.first_open_scan]
+    def _track_again(self, up: Array | None = None) -> None:
+        final, self._level_is_final = self.tracker.steps[: self.first_open_scan], up is not None
         use_force = bool(self._imu and self._spatial and self._force_scale)
         imu = None if self._force_scale is None else self._imu
-        self.tracker = self._witness = Tracker(self._radars, imu, use_force, self._settings, final)
+        self.tracker = self._witness = Tracker(self._radars, imu, use_force, self._settings, final, up)
         if self._on_trial and imu:
             self._witness = Tracker(self._radars, None, False, self._settings, final.copy())
         for scan in map(self._corrected, self._log):
@@ -123,25 +136,27 @@ class Probation:
             return
         self._on_trial = None
         if verdict is None and imu.mount_known:
-            self.findings.append("The IMU was used as stated. The motion was too plain to check its axes.")
+            self._imu_findings.append(
+                "The IMU was used as stated. The motion was too plain to check its axes."
+            )
         elif verdict is None and not self._spatial and len(samples):
             up = samples[:, 4:].mean(axis=0) if self._force_scale else np.array([0, 0, 1.0])
             self._adopt(imu, Verdict(Outcome.FOUND, imu_alignment.upright(up)))
-            self.findings.append(
+            self._imu_findings.append(
                 "No turn showed how the IMU is mounted, so the radar is assumed to be upright."
             )
         elif verdict is None:
             need = "turns and changes of speed" if self._force_scale else "an accelerometer"
-            self.findings.append(
+            self._imu_findings.append(
                 f"The IMU was left out: finding its rotation takes {need}, which this recording lacks. "
                 "State its mount in a rig file."
             )
         elif verdict.outcome is Outcome.CONFIRMED:
-            self.findings.append("The IMU's axes agree with the radar's motion, and it was used.")
+            self._imu_findings.append("The IMU's axes agree with the radar's motion, and it was used.")
         elif verdict.outcome is Outcome.INCONSISTENT:
             self._imu = None
             self._track_again()
-            self.findings.append(
+            self._imu_findings.append(
                 "The IMU was left out: its axes disagree with the radar's motion however it is turned. "
                 "Look for a mirrored axis, degrees in place of radians, or another clock."
             )
@@ -151,18 +166,17 @@ class Probation:
                 "The IMU's axes disagree with its stated mount, so its" if imu.mount_known else "The IMU's"
             )
             what = "rotation" if verdict.position is not None else "axis of turning"
-            self.findings.append(
+            self._imu_findings.append(
                 f"{cause} {what} was estimated from the motion: roll_pitch_yaw_deg = {angles}."
             )
 
     def _adopt(self, imu: Imu, verdict: Verdict) -> list[float]:
-        from scipy.spatial.transform import Rotation
 
         mount = imu.T_body_sensor.copy()
         mount[:3, :3] = verdict.R_body_imu
         if verdict.position is not None and not imu.mount_known:
             mount[:3, 3] = verdict.position
-        self._imu = replace(imu, T_body_sensor=mount)
+        self._imu = replace(imu, T_body_sensor=mount, mount_known=False)
         self._track_again()
         return (Rotation.from_matrix(mount[:3, :3]).as_euler("xyz", degrees=True).round(1) + 0.0).tolist()
 

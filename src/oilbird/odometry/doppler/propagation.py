@@ -32,6 +32,9 @@ from oilbird.odometry.doppler.state import (
 )
 
 SILENT_S = 0.25  # an IMU sample speaks for no longer than this
+HINDSIGHT_S = 2.0
+COURSE_WALK = 3e-4  # rad/√m; camber, wind and load change the way that a body rolls
+GYRO_SCALE_ERROR = 0.002  # √s; its scale and its axes err in proportion to the rate
 
 
 @kernel
@@ -49,22 +52,32 @@ def propagate(
     `samples` has rows of time, angular velocity and specific force, in the body's axes.
     """
     motion, now, velocity = motions[0], start, triple(values, VELOCITY)
+    reading = np.zeros(8)
     for i in range(len(samples) + 1):
         until = min(samples[i, 0], end) if i < len(samples) else end
         if until <= now:
             continue
-        rate = force = (0.0, 0.0, 0.0)
-        measured = False
+        speaks = False
         if len(samples):
             before, after = samples[max(i - 1, 0)], samples[min(i, len(samples) - 1)]
-            measured = max(until - before[0], after[0] - now) < SILENT_S
-            share = ((now + until) / 2 - before[0]) / (after[0] - before[0]) if after[0] > before[0] else 0.0
-            rate = plus(scaled(triple(before, 1), 1 - share), triple(after, 1), share)
-            force = plus(scaled(triple(before, 4), 1 - share), triple(after, 4), share)
-        _step(values, rotations, covariance, motions, measured, rate, force, until - now)
+            speaks = max(until - before[0], after[0] - now) < SILENT_S
+            _read_imu(reading, before, after, (now + until) / 2)
+        _step(values, rotations, covariance, motions, speaks, reading, until - now)
         now = until
-    _forget(rotations[0], covariance, min((end - start) / motion.hindsight_s, 1.0), motion.use_force)
+    _forget(rotations[0], covariance, min((end - start) / HINDSIGHT_S, 1.0), motion.use_force)
     return scaled(plus(triple(values, VELOCITY), velocity, -1.0), 1 / (end - start))
+
+
+@kernel
+def _read_imu(reading: Array, before: Array, after: Array, time: float) -> None:
+    """The rate and the force at a time, then the squared noise density of each that vibration adds."""
+    gap = after[0] - before[0]
+    share = (time - before[0]) / gap if gap > 0 else 0.0
+    reading[6] = reading[7] = 0.0
+    for k in range(6):
+        change = after[1 + k] - before[1 + k]
+        reading[k] = before[1 + k] + share * change
+        reading[6 + k // 3] += change**2 / 6 * gap
 
 
 def coast_in_map(values: Array, rotations: Array, dt: float) -> None:
@@ -81,21 +94,21 @@ def _step(
     covariance: Array,
     motions: Array,
     measured: bool,
-    rate: Triple,
-    force: Triple,
+    reading: Array,
     dt: float,
 ) -> None:
     motion, size = motions[0], len(values)
-    inertial = measured and motion.use_force
+    inertial, rate, force = measured and motion.use_force, triple(reading, 0), triple(reading, 3)
+    gyro_variance = max(motion.gyro**2, reading[6]) + GYRO_SCALE_ERROR**2 * dot(rate, rate)
+    force_variance = motion.force**2 + reading[7]
     for k in range(3):
         if measured and motion.axes[3 + k]:  # the rate's error is now the gyro's
             values[RATE + k] = rate[k] - values[GYRO_BIAS + k]
             for j in range(size):
                 covariance[RATE + k, j] = covariance[j, RATE + k] = -covariance[GYRO_BIAS + k, j]
-            covariance[RATE + k, RATE + k] = covariance[GYRO_BIAS + k, GYRO_BIAS + k] + motion.gyro**2 / max(
-                dt, 1e-3
-            )
-    _wander(covariance, motions, inertial, measured, dt / 2)
+            covariance[RATE + k, RATE + k] = covariance[GYRO_BIAS + k, GYRO_BIAS + k]
+            covariance[RATE + k, RATE + k] += gyro_variance / max(dt, 1e-3)
+    _wander(covariance, motions, measured, force_variance, dt / 2)
 
     velocity = triple(values, VELOCITY)
     half, step = rotation(scaled(triple(values, RATE), dt / 2)), rotation(scaled(triple(values, RATE), dt))
@@ -123,19 +136,20 @@ def _step(
         add_skew(F, pose, RATE, scaled(move, -dt / 2))
     _transform(covariance, F)
 
-    _wander(covariance, motions, inertial, measured, dt / 2)
+    _wander(covariance, motions, measured, force_variance, dt / 2)
     metres = np.sqrt(dot(move, move))
     for k in range(6):
         covariance[MAP + k, MAP + k] += motion.drift[k] ** 2 * metres
     for k in (CRAB, SQUAT):
-        covariance[k, k] += motion.course_walk**2 * metres
+        covariance[k, k] += COURSE_WALK**2 * metres
 
 
 @kernel
-def _wander(covariance: Array, motions: Array, inertial: bool, measured: bool, dt: float) -> None:
+def _wander(covariance: Array, motions: Array, measured: bool, force_variance: float, dt: float) -> None:
     motion = motions[0]
+    inertial = measured and motion.use_force
     for k in range(3):
-        covariance[VELOCITY + k, VELOCITY + k] += (motion.force if inertial else motion.free[k]) ** 2 * dt
+        covariance[VELOCITY + k, VELOCITY + k] += (force_variance if inertial else motion.free[k] ** 2) * dt
         covariance[FORCE_BIAS + k, FORCE_BIAS + k] += motion.force_walk**2 * dt
         covariance[GYRO_BIAS + k, GYRO_BIAS + k] += motion.gyro_walk**2 * dt * motion.axes[3 + k]
         if not measured:
@@ -144,7 +158,7 @@ def _wander(covariance: Array, motions: Array, inertial: bool, measured: bool, d
 
 @kernel
 def _forget(attitude: Array, covariance: Array, share: float, keep_tilt: bool) -> None:
-    """Tie the odom frame to the map by a share, so that news of the distant past cannot make the pose jump."""
+    """Tie the odom frame to the map by a share, so that news of the distant past moves no pose."""
     F = identity(len(covariance))
     for i in range(3):
         F[ODOM + i, ODOM + i], F[ODOM + i, MAP + i] = 1 - share, share

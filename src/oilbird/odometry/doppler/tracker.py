@@ -4,10 +4,12 @@ from collections import deque
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from oilbird.estimate import Status
-from oilbird.geometry import Array, se2
-from oilbird.odometry.doppler import local_map, model, state, submaps, trust, update, velocity
+from oilbird.geometry import Array
+from oilbird.odometry.doppler import local_map, model, readout, state, submaps, trust, update, velocity
+from oilbird.odometry.doppler.algebra import rotation
 from oilbird.odometry.doppler.constraints import Wheels, stand_still
 from oilbird.odometry.doppler.propagation import SILENT_S, coast_in_map, propagate
 from oilbird.odometry.doppler.settings import DopplerSettings
@@ -17,12 +19,14 @@ from oilbird.sensors import Imu, PointRadar
 LEAST_POINTS = 3
 CONTESTED_SHARE = 0.3  # with fewer standing points than this, a rival velocity is sought
 PATIENCE_S, PATIENCE_IF_COMPACT_S = 1.0, 30.0  # before a rival wins
-VEHICLE_M = 14.0  # a rival that spans less range than this may be one
+
 LOST_S, LOST_WITH_IMU_S = 10.0, 20.0
 STILL_MPS, STILL_AFTER_S = 0.04, 0.3
 FULL_WEIGHT_M, YOUNG_SCANS = 0.5, 10
 RECENT_SCANS, VIEW_POINTS = 8, 800
 UNMATCHED_S, TURN_LASTS_S = 0.5, 2.0
+LEVELLED_AFTER_S = 1.5
+MOUNT_MEMORY_M = 5000.0  # the map echoes the mounts that drew it, so they must never seem certain
 NO_SAMPLES = np.zeros((0, 7))
 
 
@@ -52,13 +56,14 @@ class Tracker:
         use_force: bool,
         settings: DopplerSettings,
         earlier: list[Step] | None = None,
+        up: Array | None = None,
     ) -> None:
-        """It carries on from the last of the `earlier` steps."""
+        """It carries on from the `earlier` steps. `up` is in the body's axes at its first scan."""
         self.steps, self.imu, self.use_force = earlier or [], imu, use_force
         self.usual, self._settings = model.class_of(*radars), settings
         self._spatial = spatial = any(radar.elevation for radar in radars)
         self._origin = imu.T_body_sensor[:3, 3].copy() if imu and use_force else np.zeros(3)
-        self._radars = [model.radar_model(radar, self._origin) for radar in radars]
+        self._radars = [model.radar_model(radar, self._origin, use_force) for radar in radars]
         self._motion = model.motion_model(self.usual, spatial, imu, use_force)
         self._memories = [trust.empty_memory() for _ in radars]
         self._to_body = np.eye(7)
@@ -72,11 +77,14 @@ class Tracker:
 
         self.values = np.zeros(state.MOUNTS + 3 * len(radars))
         self.rotations = np.array([np.eye(3), np.eye(3), *(radar.T_body_sensor[:3, :3] for radar in radars)])
+        self._first_mount = self.rotations[state.FIRST_MOUNT].copy()
         self.values[state.AXLE] = self._origin[0]
         if self.steps:
             self.rotations[0] = self.steps[-1].T_odom_body[:3, :3]
             self.values[:3] = self.steps[-1].T_odom_body[:3, 3] + self.rotations[0] @ self._origin
-        self._covariance = model.first_covariance(self.usual, self._motion, len(radars), settings)
+        self._covariance = model.first_covariance(self.usual, self._motion, len(radars), imu, settings)
+        self._mount_covariance = self._covariance[state.MOUNTS :, state.MOUNTS :]
+        self._mount_walk = self._mount_covariance / MOUNT_MEMORY_M
         self._state = self.values, self.rotations, self._covariance
         self.grid = local_map.empty_grid(self.usual.cell_m, self.usual.memory_m, 0.2 * self.usual.cell_m)
         self._matched_grid = (
@@ -92,7 +100,11 @@ class Tracker:
         self._now_s: float | None = None
         self._locked = self._levelled = False
         self._blind_s = self._contested_s = self._still_s = self._unmatched_s = 0.0
-        self._young = YOUNG_SCANS * len(radars)
+        self._young, self._age_s = YOUNG_SCANS * len(radars), 0.0
+        self.first_up: Array | None = None
+        """`up`, with a little hindsight. The first samples alone cannot tell braking from a slope."""
+        if up is not None:
+            self._level(up)
 
     def add(self, scan: Scan) -> Array:
         """Adds a step, and returns which points stand still."""
@@ -121,16 +133,22 @@ class Tracker:
                 weights,
                 acceleration,
             )
-            self._draw(scan, fits, weights)
+            self._draw(scan, weights * fits)
             if late_s:
                 coast_in_map(self.values, self.rotations, late_s)
         if dt and self._locked:
             self._constrain(dt, usable)
 
-        pose, twist, covariance = update.body_motion(*self._state, self._origin, self.mount_yaw_rad, dt)
+        pose, twist, covariance = readout.body_motion(*self._state, self._origin, self.R_body_filter, dt)
         if jump_m:
             covariance[:3, :3] += np.diag(self._motion["axes"][0, :3] * jump_m**2)
         status = self._status(usable and not jump_m, matched, dt)
+        if (
+            status is Status.TRACKED
+            and not self.use_force
+            and readout.depth(scan.points, fits) < self.usual.vehicle_m / 4
+        ):
+            status = Status.DEGENERATE  # all that seems to stand may be the back of one vehicle
         self.steps.append(Step(status, pose, twist, covariance, count * usable))
         if self.odometer_m - self._submap_at_m >= submaps.LENGTH_M * self.usual.scale:
             self.close_submap()
@@ -161,15 +179,18 @@ class Tracker:
         )
 
     @property
-    def mount_yaw_rad(self) -> float:
-        """The turn of all the mounts together that makes the body's x axis the way its wheels roll."""
-        return -self.wheels.crab_rad if self._follows_wheels else 0.0
+    def R_body_filter(self) -> Array:
+        """The body's axes are set by what is known best: the IMU, else the first radar or the wheels."""
+        if self.imu and self.use_force and not self.imu.mount_known:
+            return self._first_mount @ self.rotations[state.FIRST_MOUNT].T
+        return rotation((0.0, 0.0, -self.wheels.crab_rad * self._follows_wheels))
 
     def _T_body_map(self) -> Array:
         pose = np.eye(4)
         pose[:3, :3] = self.rotations[1].T
         pose[:3, 3] = self._origin - self.rotations[1].T @ self.values[state.MAP : state.MAP + 3]
-        return se2.as_matrix(np.array([0, 0, self.mount_yaw_rad])) @ pose
+        pose[:3] = self.R_body_filter @ pose[:3]
+        return pose
 
     def _predict(self, scan: Scan) -> tuple[float, float, tuple[float, float, float]]:
         """The time that passed, by how much the scan is late, and the acceleration."""
@@ -180,7 +201,7 @@ class Tracker:
             samples = samples[samples[:, 0].argsort(kind="stable")]
             self._samples = samples[max(samples[:, 0].searchsorted(start_s - 0.05) - 1, 0) :]
             if self.use_force and not self._levelled:
-                self._level()
+                self._level(self._samples[:, 4:].mean(axis=0))
         self._now_s, dt = max(time_s, start_s), max(time_s - start_s, 0.0)
         acceleration = 0.0, 0.0, 0.0
         if dt > self._lost_after_s:
@@ -192,10 +213,8 @@ class Tracker:
                 self.values[state.VELOCITY : state.VELOCITY + 3] = 0
         return dt, self._now_s - time_s, acceleration
 
-    def _level(self) -> None:
-        from scipy.spatial.transform import Rotation
-
-        up = self.rotations[0] @ self._samples[:, 4:].mean(axis=0)
+    def _level(self, up: Array) -> None:
+        up = self.rotations[0] @ up
         if up.any():
             position = self.values[:3] - self.rotations[0] @ self._origin
             self.rotations[0] = Rotation.align_vectors([0, 0, 1], up)[0].as_matrix() @ self.rotations[0]
@@ -211,8 +230,7 @@ class Tracker:
         if votes.sum() <= max(LEAST_POINTS, 2 * standing * self._locked, CONTESTED_SHARE * len(votes)):
             return 0.0
         self._contested_s += dt
-        nearest, farthest = np.percentile(rays[votes, velocity.RANGE], [15, 85])
-        compact = farthest - nearest < VEHICLE_M * self.usual.scale**1.5
+        compact = readout.depth(scan.points, votes) < self.usual.vehicle_m
         if self._locked and self._contested_s < (PATIENCE_IF_COMPACT_S if compact else PATIENCE_S):
             return 0.0
         change = np.subtract(rival, update.radar_velocity(self.values, radar))
@@ -225,7 +243,7 @@ class Tracker:
 
     def _unlock(self) -> None:
         """Forget the map and the motion, but not the calibration."""
-        fresh = model.first_covariance(self.usual, self._motion, len(self._radars), self._settings)
+        fresh = model.first_covariance(self.usual, self._motion, len(self._radars), self.imu, self._settings)
         self._covariance[: state.GYRO_BIAS] = fresh[: state.GYRO_BIAS]
         self._covariance[:, : state.GYRO_BIAS] = fresh[:, : state.GYRO_BIAS]
         self.values[state.RATE : state.RATE + 3] = 0
@@ -233,19 +251,10 @@ class Tracker:
         self._recent.clear()
         self._locked, self._contested_s, self._young = False, 0.0, YOUNG_SCANS * len(self._radars)
 
-    def _draw(self, scan: Scan, fits: Array, weights: Array) -> None:
+    def _draw(self, scan: Scan, weights: Array) -> None:
         """In proportion to the way travelled, so that a vehicle at rest adds nothing and cannot drift."""
-        placed = update.in_map(
-            self.values,
-            self.rotations,
-            self._radars[scan.radar],
-            scan.radar,
-            scan.points,
-            scan.doppler,
-            scan.strengths,
-            fits,
-            weights,
-        )
+        frames = self.rotations[1], self.rotations[state.FIRST_MOUNT + scan.radar], self._radars[scan.radar]
+        placed = readout.in_map(self.values, *frames, scan.points, scan.strengths, weights)
         self._recent.append(placed)
         share = (self.odometer_m - self._drawn_at_m[scan.radar]) / (FULL_WEIGHT_M * self.usual.scale)
         if self._young:
@@ -264,6 +273,10 @@ class Tracker:
             self.odometer_m += (speed + 3 * self.usual.scale * rate) * dt
         if self._unmatched_s > UNMATCHED_S:  # or a wrong rate could keep the map from ever matching again
             self.values[state.RATE : state.RATE + 3] *= np.exp(-dt / TURN_LASTS_S)
+        self._age_s += dt
+        self._mount_covariance += self._mount_walk * (speed * dt)
+        if self.use_force and self.first_up is None and self._age_s > LEVELLED_AFTER_S:
+            self.first_up = self.rotations[1] @ self.rotations[0][2]  # the map's frame is the first body's
         self.moving_s += dt * (not self._still_s)
 
     def _status(self, measured: bool, matched: float, dt: float) -> Status:

@@ -20,7 +20,7 @@ def empty_memory() -> tuple[Array, Array]:
 def weigh(
     occupied: Array, moments: Array, radars: Array, points: Array, strengths: Array, fits: Array
 ) -> Array:
-    """Strong, far detections in the open count most. Those behind others are often mirror images, which
+    """Strong detections in the open count most. Those behind others are often mirror images, which
     pass for standing by their Doppler and yet slide along as the vehicle moves."""
     radar, count = radars[0], len(points)
     for k in range(3):
@@ -28,25 +28,20 @@ def weigh(
     for sector in range(SECTORS):
         for ring in range(RINGS):
             occupied[sector, ring] *= np.float32(SHADOW_MEMORY) * (occupied[sector, ring] > 1e-6)
-    places, weights = np.zeros((count, 2), np.int64), np.zeros(count)
+    sectors, rings, weights = np.zeros(count, np.int64), np.zeros(count, np.int64), np.zeros(count)
     for i in range(count):
-        squared = points[i, 0] ** 2 + points[i, 1] ** 2 + 1e-9
-        sector = int((np.arctan2(points[i, 1], points[i, 0]) / (2 * np.pi) + 0.5) * SECTORS) % SECTORS
-        ring = min(int(np.log(max(squared / radar.min_range**2, 1.0)) / (2 * RING_STEP)), RINGS - 1)
-        occupied[sector, ring] += (1 - SHADOW_MEMORY) * fits[i] * min(USUAL_POINTS / count, 1.0)
-        places[i, 0], places[i, 1], weights[i] = sector, ring, squared / (squared + radar.near**2)
-        moments[0], moments[1], moments[2] = (
-            moments[0] + 1,
-            moments[1] + strengths[i],
-            moments[2] + strengths[i] ** 2,
-        )
-    mean = moments[1] / max(moments[0], 1e-9)
-    spread = np.sqrt(abs(moments[2] / max(moments[0], 1e-9) - mean**2)) + 1e-3
+        ratio = max((points[i, 0] ** 2 + points[i, 1] ** 2) / radar.min_range**2, 1.0)
+        rings[i] = min(int(np.log(ratio) / (2 * RING_STEP)), RINGS - 1)
+        sectors[i] = int((np.arctan2(points[i, 1], points[i, 0]) / (2 * np.pi) + 0.5) * SECTORS) % SECTORS
+        occupied[sectors[i], rings[i]] += (1 - SHADOW_MEMORY) * fits[i] * min(USUAL_POINTS / count, 1.0)
+        moments[0] += 1
+        moments[1] += strengths[i]
+        moments[2] += strengths[i] ** 2
+    mean = moments[1] / moments[0]
+    spread = np.sqrt(abs(moments[2] / moments[0] - mean**2)) + 1e-3
     for i in range(count):
         casters = 0.0
-        for ring in range(places[i, 1] - SHADOW_RINGS + 1):
-            casters += occupied[places[i, 0], ring]
-        weights[i] *= (
-            2 / (1 + np.exp(radar.sw * (mean - strengths[i]) / spread)) / (1 + radar.occ * casters) ** 2
-        )
+        for ring in range(rings[i] - SHADOW_RINGS + 1):
+            casters += occupied[sectors[i], ring]
+        weights[i] = (1 + np.tanh((strengths[i] - mean) / (2 * spread))) / (1 + casters) ** 2
     return weights

@@ -10,16 +10,14 @@ from oilbird.odometry.doppler.algebra import (
     identity,
     kernel,
     plus,
-    rotation,
     scaled,
     solve,
-    store,
     triple,
     turned,
 )
-from oilbird.odometry.doppler.local_map import STRENGTH, WEIGHT, map_system
+from oilbird.odometry.doppler.local_map import map_system
 from oilbird.odometry.doppler.state import FIRST_MOUNT, LAG, MAP, MOUNTS, RATE, VELOCITY, correct
-from oilbird.odometry.doppler.velocity import RADIAL, RANGE, as_rays, doppler_system, sharpened, standing
+from oilbird.odometry.doppler.velocity import as_rays, doppler_system, standing
 
 MOST_ITERATIONS = 5
 WIDEST_GATE_MPS = 1.0  # or a long blind spell would let a vehicle in
@@ -34,11 +32,8 @@ def radar_velocity(values: Array, radars: Array) -> Triple:
 @kernel
 def sensitivity(values: Array, radars: Array, radar: int, acceleration: Triple) -> Array:
     """(9, state): how the radar's velocity, its place in the map and its attitude there follow the state."""
-    J, mount, back = (
-        np.zeros((9, len(values))),
-        MOUNTS + 3 * radar,
-        scaled(triple(radars[0].position, 0), -1.0),
-    )
+    J, mount = np.zeros((9, len(values))), MOUNTS + 3 * radar
+    back = scaled(triple(radars[0].position, 0), -1.0)
     for i in range(3):
         J[i, VELOCITY + i] = J[3 + i, MAP + i] = J[6 + i, MAP + 3 + i] = J[6 + i, mount + i] = 1.0
         J[i, LAG] = acceleration[i]
@@ -123,7 +118,7 @@ def update(
             landmarks,
             cells,
             grid,
-            sharpened(rays, radars, velocity),
+            rays,
             fits,
             weights,
             radars,
@@ -169,51 +164,3 @@ def update(
     velocity = plus(radar_velocity(values, radars), acceleration, values[LAG] - lag)
     fits, count = standing(rays, radars, velocity, np.zeros((3, 3)))
     return fits, count, matched
-
-
-@kernel
-def in_map(
-    values: Array,
-    rotations: Array,
-    radars: Array,
-    radar: int,
-    points: Array,
-    doppler: Array,
-    strengths: Array,
-    fits: Array,
-    weights: Array,
-) -> Array:
-    """Rows of x, y, z and strength for the standing detections."""
-    placed, count, model = np.empty((len(points), 5)), 0, radars[0]
-    rays = sharpened(
-        as_rays(points, doppler, rotations[FIRST_MOUNT + radar]), radars, radar_velocity(values, radars)
-    )
-    for i in range(len(points)):
-        if fits[i] and rays[i, RANGE] >= model.min_range:
-            in_body = plus(triple(model.position, 0), triple(rays[i], RADIAL), rays[i, RANGE])
-            store(placed[count], 0, plus(triple(values, MAP), turned(rotations[1], in_body), 1.0))
-            placed[count, WEIGHT], placed[count, STRENGTH] = (
-                weights[i] * (1 + (model.near / rays[i, RANGE]) ** 2),
-                strengths[i],
-            )
-            count += 1
-    return placed[:count]
-
-
-@kernel
-def body_motion(
-    values: Array, rotations: Array, covariance: Array, origin: Array, mount_yaw: float, dt: float
-) -> tuple[Array, Array, Array]:
-    """The body's pose and velocity, and the covariance of its last step."""
-    pose, twist, step = identity(4), np.zeros(6), np.zeros((6, 6))
-    arm, rate, R = triple(origin, 0), triple(values, RATE), rotation((0.0, 0.0, mount_yaw))
-    position = plus(triple(values, 0), turned(rotations[0], arm), -1.0)
-    store(twist, 0, turned(R, plus(triple(values, VELOCITY), cross(rate, arm), -1.0)))
-    store(twist, 3, turned(R, rate))
-    for i in range(3):
-        store(pose[i], 0, turned(R, triple(rotations[0, i], 0)))
-        pose[i, 3] = position[i]
-    for i in range(6):
-        for j in range(6):
-            step[i, j] = covariance[VELOCITY + i, VELOCITY + j] * dt**2
-    return pose, twist, step

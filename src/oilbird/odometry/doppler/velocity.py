@@ -8,7 +8,6 @@ from oilbird.odometry.doppler.algebra import (
     cross,
     dot,
     kernel,
-    plus,
     scaled,
     soften,
     solve,
@@ -80,21 +79,6 @@ def doppler_system(rays: Array, fits: Array, radars: Array, velocity: Triple, do
         shared[a] = radar.shared_speed**2 + radar.shared_share**2 * dot(velocity, velocity)
     soften(system, shared)
     return system
-
-
-@kernel
-def sharpened(rays: Array, radars: Array, velocity: Triple) -> Array:
-    """Turn each ray toward the bearing that its Doppler implies, which at speed is the finer measurement."""
-    radar, sharp = radars[0], rays.copy()
-    for i in range(len(rays)):
-        ray = sharp[i]
-        residual, variance = _misfit(ray, radars, velocity)
-        pull = -residual * radar.sharpen / (variance + radar.shared_share**2 * dot(velocity, velocity))
-        radial, sideways, upward = triple(ray, RADIAL), triple(ray, SIDEWAYS), triple(ray, UPWARD)
-        radial = plus(radial, sideways, pull * radar.azimuth**2 * dot(sideways, velocity))
-        radial = plus(radial, upward, pull * radar.elevation**2 * dot(upward, velocity))
-        store(ray, RADIAL, scaled(radial, 1 / np.sqrt(dot(radial, radial))))
-    return sharp
 
 
 @kernel
