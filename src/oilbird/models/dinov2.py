@@ -19,7 +19,7 @@ from oilbird.geometry import Array
 
 DEFAULT_MODEL = "facebook/dinov2-small"
 PATCHES = 300
-_MEAN, _DEVIATION = np.float32([123.675, 116.28, 103.53]), np.float32([58.395, 57.12, 57.375])
+_MEAN, _DEVIATION = np.array([[123.675, 116.28, 103.53], [58.395, 57.12, 57.375]], np.float32)
 
 
 class Dinov2:

@@ -30,14 +30,14 @@ def detect(looks: Array, in_time: bool, splits: int = MAX_SPLITS) -> Array:
     labels, fewest = np.zeros(len(looks), np.int64), max(MIN_FRAMES, int(MIN_SHARE * len(looks)))
     if not splits or len(looks) < 2 * fewest:
         return labels
-    orders = [(np.argsort(values), SEPARATION_SORTED) for values in looks.T]
+    orders, widest = [(np.argsort(values), SEPARATION_SORTED) for values in looks.T], 0.0
     for order, needed in [(np.arange(len(looks)), SEPARATION_IN_TIME)] * in_time + orders:
         cut, separation = _best_cut(looks[order].astype(float))
-        if separation > needed and fewest <= cut <= len(looks) - fewest:
-            first, second = np.sort(order[:cut]), np.sort(order[cut:])
-            labels[first] = detect(looks[first], in_time, splits - 1)
-            labels[second] = labels.max() + 1 + detect(looks[second], in_time, splits - 1)
-            break
+        if separation > max(needed, widest) and fewest <= cut <= len(looks) - fewest:
+            widest, first, second = separation, np.sort(order[:cut]), np.sort(order[cut:])
+    if widest:
+        labels[first] = detect(looks[first], in_time, splits - 1)
+        labels[second] = labels.max() + 1 + detect(looks[second], in_time, splits - 1)
     return labels
 
 

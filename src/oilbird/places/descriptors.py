@@ -22,6 +22,8 @@ class Descriptor:
     vocabulary: Vocabulary | None = None
     candidates = 0
     """How many of the best matches `verify` should check; 0 where it cannot."""
+    decoys = 0
+    """How many poor matches it should check too, to learn what chance gives among these frames."""
     chance = 1.0
     """What `verify` seldom exceeds for a different place."""
 
@@ -50,7 +52,7 @@ class Thumbnail(Descriptor):
 class GridVlad(Descriptor):
     """VLAD over any function from an image to (rows, columns, width) features."""
 
-    candidates = 10
+    candidates, decoys = 10, 3
 
     def __init__(self, name: str, grid: Callable[[Array], Array], chance: float) -> None:
         self.name, self._grid, self.chance = name, grid, chance

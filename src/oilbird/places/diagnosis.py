@@ -16,7 +16,7 @@ PROBES, COMPARED = 1000, 3000
 FAR_FRAMES = 10
 ORDERED_SHARE, ORDERED_IF_EXPECTED = 0.68, 0.58  # a collection that is sorted by subject reaches 0.64
 LONGEST_REACH, SAME_PLACE = 32, 0.7
-STILL, UNCHANGED = 0.7, 0.02
+STILL, UNCHANGED, STOP_FRAMES = 0.7, 0.03, 4
 LOOP, ALIAS, DUPLICATE = 0.3, 0.5, 0.9  # the least similarity of such a twin
 MANY_FRAMES, SHORT_WIDTH, HUGE_FRAMES = 10_000, 512, 100_000
 NARROW = 0.4
@@ -53,7 +53,7 @@ class Diagnosis:
 def diagnose(frames: Database, use_order: bool = True, expect_order: bool = False) -> Diagnosis:
     """Queries to a database that is a sequence are expected to be one, and need less proof of it."""
     count, vectors = len(frames), frames.vectors
-    filled = vectors.any(axis=1)
+    filled = np.any(vectors, axis=1)
     mean = means(vectors, np.zeros(count, np.int64))[0]
 
     def centred(rows: Array) -> Array:
@@ -76,7 +76,8 @@ def diagnose(frames: Database, use_order: bool = True, expect_order: bool = Fals
             if np.median(np.vecdot(own, centred(probes + reach + 1))[moving]) < same_place:
                 break
             reach += 1
-        stopped = float(1 - moving.mean())
+        later = np.vecdot(own, centred(probes + STOP_FRAMES))
+        stopped = float(np.mean((near > STILL) & (later > near - UNCHANGED)))
     if moving.any():
         others = spread(count, COMPARED)
         similarities = own[moving] @ centred(others).T

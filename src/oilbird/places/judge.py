@@ -15,9 +15,11 @@ from oilbird.places.vectors import largest, unit
 
 # What agreement in detail adds, in units of its chance level: to a similarity, and to a surprise.
 AGREEMENT_SIMILARITY, AGREEMENT_SURPRISE = 0.4, 8.0
-DECOY_MARGIN, OWN_GAIN = 1.5, 2.0
-FALSE_ALARMS = 0.02  # of new places, judged by one frame without local features
-CONFIDENT = 0.8
+DECOY_MARGIN = 2.0  # a look-alike agrees up to this many times as well as a frame that is surely wrong
+SUPPORT_FROM, OWN_SUPPORT, MOST_DOUBT = 0.7, 2.0, 3.0
+# How far above the best of chance a single frame's surprise must be, without local features and with them.
+MARGIN, VERIFIED_MARGIN = 4.0, AGREEMENT_SURPRISE + 1
+CONFIDENT = 0.88
 TIE_BREAK = 1e-3
 
 
@@ -59,41 +61,48 @@ class Judge:
         if self._stages.sequence == "seqslam":
             similarities = background = self._seqslam.add(similarities)
         surprise = Tail.fit(background).surprise(similarities)
-        scores, needed = similarities, np.log(self._size / FALSE_ALARMS)
-        agreement = np.zeros_like(surprise)
-
-        if verify:
-            ranked = largest(similarities, max(len(frames) // 10, 2 * self._descriptor.candidates))
-            best = ranked[: self._descriptor.candidates]
-            agreement[best] = [verify(frame) for frame in frames[best]]
-            scores = similarities + AGREEMENT_SIMILARITY * agreement / self._descriptor.chance
-            # Where every place looks alike, a frame that is surely wrong agrees well too.
-            decoy = verify(frames[ranked[-1]]) if len(ranked) > len(best) else 0.0
-            agreement *= AGREEMENT_SURPRISE / max(self._descriptor.chance, DECOY_MARGIN * decoy)
-            needed = np.log(self._size) + AGREEMENT_SURPRISE
-
+        scores, agreement = self._reranked(frames, similarities, verify) if verify else (similarities, None)
         if self._stages.sequence == "filter":
-            evidence = surprise + self._support(frames, agreement)
+            evidence = surprise if agreement is None else surprise + self._support(frames, agreement)
             probabilities = self._filter.update(frames, evidence, self._novelty(background))
             scores = within_reach(frames, probabilities, self._stages.reach)
-            scores = scores + TIE_BREAK * evidence / (evidence + 10)
-            chosen = scores.argmax()
-            accepted = scores[chosen] > CONFIDENT
+            scores = scores + TIE_BREAK * evidence / (abs(evidence) + 10)
+            accepts = scores > CONFIDENT
+        elif agreement is None:
+            accepts = surprise > np.log(self._size) + MARGIN
         else:
-            chosen = scores.argmax()
-            accepted = surprise[chosen] + agreement[chosen] > needed
+            accepts = surprise + AGREEMENT_SURPRISE * agreement > np.log(self._size) + VERIFIED_MARGIN
         scores = scores.astype(np.float32)
-        return Match(int(frames[chosen]), float(scores[chosen]), bool(accepted), frames, scores)
+        best = scores.argmax()
+        return Match(int(frames[best]), float(scores[best]), bool(accepts[best]), frames, scores)
+
+    def _reranked(
+        self, frames: Array, similarities: Array, verify: Callable[[int], float]
+    ) -> tuple[Array, Array]:
+        """The raised similarities, and each frame's agreement as a multiple of what chance gives here."""
+        count, chance = self._descriptor.candidates, self._descriptor.chance
+        ranked = largest(similarities, max(len(frames) // 10, 2 * count))
+        agreement = np.zeros_like(similarities)
+        agreement[ranked[:count]] = [verify(frame) for frame in frames[ranked[:count]]]
+        # Where every street looks alike, frames from far down the list agree well too.
+        decoys = [verify(frame) for frame in frames[ranked[count:][::-1][: self._descriptor.decoys]]]
+        local_chance = max(chance, DECOY_MARGIN * sum(decoys) / max(len(decoys), 1))
+        return similarities + AGREEMENT_SIMILARITY * agreement / chance, agreement / local_chance
 
     def _support(self, frames: Array, agreement: Array) -> Array:
-        """Only a few frames were verified, so most of what one gains goes to its neighbours too."""
-        gains = 0.5 * np.maximum(agreement - 0.7 * AGREEMENT_SURPRISE, 0)
+        """Few frames were verified, so most of what one gains goes to its neighbours too.
+
+        If none agrees better than chance, all lose.
+        """
+        weight, reach = AGREEMENT_SURPRISE / 2, 2 * self._stages.reach
+        gains = weight * np.maximum(agreement - SUPPORT_FROM, 0)
         shared = np.zeros_like(gains)
-        for slot in np.flatnonzero(gains > OWN_GAIN):
-            around = frames[slot] + np.array([-2, 2]) * self._stages.reach
-            near = shared[slice(*np.searchsorted(frames, around + np.array([0, 1])))]
-            np.maximum(near, gains[slot] - OWN_GAIN, out=near)
-        return np.minimum(gains, OWN_GAIN) + shared
+        for slot in np.flatnonzero(gains > OWN_SUPPORT):
+            near = shared[slice(*np.searchsorted(frames, [frames[slot] - reach, frames[slot] + reach + 1]))]
+            np.maximum(near, gains[slot] - OWN_SUPPORT, out=near)
+        return (
+            np.minimum(gains, OWN_SUPPORT) + shared - np.clip(weight * (1 - agreement.max()), 0, MOST_DOUBT)
+        )
 
     def _novelty(self, background: Array) -> float:
         """0 for a blank query, or one that is similar to just the same frames as the one before."""

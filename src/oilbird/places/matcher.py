@@ -1,6 +1,6 @@
 """The pipeline: standardize, shorten, search, and hand each query's similarities to the judge."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -109,7 +109,7 @@ class Matcher:
             )
             yield match._replace(accepted=False) if blank else match
 
-    def _verifier(self, queries: Database, number: int) -> Any:
+    def _verifier(self, queries: Database, number: int) -> Callable[[int], float] | None:
         descriptor = self._database.descriptor
         if not (self._stages.rerank and descriptor.candidates):
             return None
@@ -128,7 +128,7 @@ def match_matrix(similarities: Array, stages: Stages, online: bool = False) -> I
 
 def _filled(vectors: Array) -> Array:
     """A blank frame stays zero through every stage, or it would resemble whatever is unlike the mean."""
-    return vectors.any(axis=1, keepdims=True)
+    return np.any(vectors, axis=1, keepdims=True)
 
 
 def _out_of_view(vectors: Array, frame: int, in_view: float) -> int:

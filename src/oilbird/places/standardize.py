@@ -16,15 +16,15 @@ class RunningMean:
     """The mean of the frames so far, which follows a change of condition and is not drawn to a stop."""
 
     def __init__(self, prior: Array) -> None:
-        self._mean, self._weight, self._previous = prior, float(PRIOR_FRAMES), np.zeros_like(prior)
+        self._mean, self._weight, self._previous = prior, float(PRIOR_FRAMES), prior
+        self._variety = max(1 - float(prior @ prior), 1e-6)
 
     def standardize(self, descriptor: Array) -> Array:
         centred = descriptor - self._mean
-        direction = unit(centred)
-        novelty = 1 - max(float(direction @ self._previous), 0)
+        novelty = min(float(np.sum((descriptor - self._previous) ** 2)) / self._variety, 1) * descriptor.any()
         self._weight = min(self._weight + novelty, MEMORY_FRAMES)
-        self._mean, self._previous = self._mean + centred * (novelty / self._weight), direction
-        return direction
+        self._mean, self._previous = self._mean + centred * (novelty / self._weight), descriptor.copy()
+        return unit(centred)
 
 
 def means(descriptors: Array, conditions: Array, prior: Array | None = None) -> Array:

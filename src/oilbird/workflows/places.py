@@ -96,7 +96,7 @@ def recognise_places(
     answers = _collect(found, counts, stages, folder.draft, progress)
     matching_ms = 1e3 * (process_time() - start) / counts[-1]
 
-    evaluation = truth and evaluate_places(answers.ranking, truth, answers.accepted)
+    evaluation = evaluate_places(answers.ranking, truth, answers.accepted) if truth else None
     if evaluation and not evaluation.summary["queries_with_a_match"]:
         describer.notes.append("By the truth given, no query has a match, so every recall is 0.")
     summary = {

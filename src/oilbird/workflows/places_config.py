@@ -2,16 +2,17 @@
 
 import tomllib
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import tomli_w
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from oilbird.errors import InputError
 from oilbird.files import StrPath, write_text
 from oilbird.places.stages import Search, Sequencing, Standardization
 
 STAGES = {"standardize", "pca", "search", "rerank", "sequence"}
+File = Annotated[Path, AfterValidator(Path.absolute)]
 
 
 class PlacesConfig(BaseModel):
@@ -29,13 +30,13 @@ class PlacesConfig(BaseModel):
     sequence: Sequencing | None = None
 
     tolerance: int | None = Field(default=None, ge=0)
-    pairs: Path | None = None
-    poses: list[Path] = []
+    pairs: File | None = None
+    poses: list[File] = []
     radius: float = Field(default=25.0, gt=0)
     angle: float | None = Field(default=None, gt=0, le=180)
     ignore: float = Field(default=0.0, ge=0)
 
-    rig: Path | None = None
+    rig: File | None = None
     topic: list[str] | None = None
     jump: int = Field(default=0, ge=0)
     n_scans: int | None = Field(default=None, ge=1)

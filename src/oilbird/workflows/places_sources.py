@@ -13,7 +13,6 @@ from oilbird.estimate import Status
 from oilbird.formats import Recording, Request, open_recording
 from oilbird.formats.frames import Frames, open_frames
 from oilbird.formats.place_files import FeatureCache, SavedDatabase, is_database, read_matrix
-from oilbird.formats.recording import IncompleteRigError
 from oilbird.geometry import Array
 from oilbird.geometry.trajectory import format_time
 from oilbird.places.database import Database, Extract
@@ -58,20 +57,27 @@ def open_input(path: Path, config: PlacesConfig) -> Input:
         return read_matrix(path)
     if path.is_file() and (is_database(path) or path.suffix.lower() in (".places", ".npz")):
         return SavedDatabase.load(path)
+    if config.descriptor not in (None, "radar"):
+        return open_frames(path)
     try:
-        if config.descriptor in (None, "radar"):
-            reading = config.model_dump(include={"rig", "jump", "n_scans", "topic"})
-            return open_recording(path, **reading)
-    except InputError as error:
+        return _open_radar(path, config)
+    except InputError as radar_error:
         # Polar scans of an unknown radar cannot be told from pictures, unless the user says so.
         if config.rig or config.descriptor or (path / "rig.toml").exists():
             raise
-        if not isinstance(error, IncompleteRigError) and "no scans were found" not in str(error):
-            try:
-                return open_frames(path)
-            except InputError:
-                raise error from None
-    return open_frames(path)
+        try:
+            return open_frames(path)
+        except InputError as error:
+            raise (error if "no scans were found" in str(radar_error) else radar_error) from None
+
+
+def _open_radar(path: Path, config: PlacesConfig) -> Recording:
+    recording = open_recording(path, **config.model_dump(include={"rig", "jump", "n_scans", "topic"}))
+    if not any(isinstance(radar, SpinningRadar) for radar in recording.rig.radars.values()):
+        raise InputError(
+            f"{path} has no spinning radar; give such a recording, a folder of images or a video"
+        )
+    return recording
 
 
 @dataclass
@@ -203,6 +209,4 @@ def _front_end(rig: Rig) -> FrontEnd:
     from oilbird.slam.front_ends import front_end_for
     from oilbird.slam.settings import Settings
 
-    if not all(isinstance(radar, SpinningRadar) for radar in rig.radars.values()):
-        raise InputError("places needs a spinning radar or a camera; for other radars use `oilbird localize`")
     return front_end_for(rig, Settings())

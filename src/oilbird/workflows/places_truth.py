@@ -67,7 +67,7 @@ def _recorded(recordings: list[Recording], needed: int) -> list[Trajectory]:
     references = [track for recording in recordings if (track := recording.reference())]
     if len(references) == needed and (needed == 1 or all(track.positions[0].any() for track in references)):
         return references
-    fixes = [track for recording in recordings if (track := recording.gnss())]
+    fixes = [gnss for recording in recordings if (gnss := recording.gnss())]
     return _about_one_origin(fixes) if len(fixes) == needed else []
 
 
