@@ -117,4 +117,4 @@ def board():
 if __name__ == "__main__":
     board()
     for with_reflector in (True, False):
-        flights([int(room) for room in sys.argv[1:]] or range(10, 16), with_reflector)
+        flights([int(room) for room in sys.argv[1:]] or range(30, 36), with_reflector)

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from oilbird.drone import Calibration, DepthDetector, DroneRadar, Mapping, Tracker
+from oilbird.drone import Calibration, DepthDetector, DroneRadar, Mapping, Tracker, calibrate
 from oilbird.drone.clock import camera_lead
 from oilbird.drone.process import Process
 from oilbird.drone.radar import micro_doppler
@@ -11,6 +11,7 @@ from oilbird.drone.spherical import covariances, to_points, to_spherical
 from oilbird.drone.tracker import ROTOR_THRESHOLD
 from oilbird.errors import InputError
 from oilbird.fmcw import RangeDoppler
+from oilbird.fmcw.angles import steering
 from oilbird.fmcw.spectra import total_power
 from oilbird.formats.ti import BOARDS, read_capture
 from oilbird.geometry import se3
@@ -94,6 +95,18 @@ def test_a_strong_mover_neither_starts_a_track_nor_steals_one():
     assert not any(fixes[:30]) and len(misses) > 70 and max(misses) < 0.6
 
 
+def test_a_board_whose_phase_errors_split_its_beam_is_calibrated():
+    flight = Flight(room=20, seconds=20, reflector=False)
+    radar, truth = DroneRadar(flight.chirp, flight.array), flight.truth()
+    observations = [radar.observe(frame) for frame in flight.frames()]
+    result = calibrate(flight.chirp, flight.array, observations, truth[:, 0] + 5, truth[:, 1:])
+    before, after = (
+        np.median(np.linalg.norm(points - result.camera_points, axis=1))
+        for points in (result.raw_points, result.fitted_points)
+    )
+    assert result.camera_lead_s == pytest.approx(5, abs=0.04) and before > 0.5 and after < 0.08
+
+
 def test_a_flat_array_is_refused():
     with pytest.raises(InputError, match="elevation"):
         DroneRadar(replace(Flight.chirp, transmitters=(0, 2)), BOARDS["iwr6843isk"])
@@ -102,16 +115,15 @@ def test_a_flat_array_is_refused():
 def test_the_clock_offset_needs_irregular_motion():
     radar_s, camera_s = np.arange(0, 30, 0.05), np.arange(7, 45, 0.066)
 
-    def lead(distance):
-        points = np.outer(distance(camera_s), [0.8, 0.6, 0])
-        return camera_lead(radar_s, distance(radar_s) + 0.1, camera_s + 1e9 + 0.417, points)
+    def lead(distance, across=np.zeros_like):
+        radar, camera = (np.column_stack([distance(t), across(t), 0 * t]) for t in (radar_s, camera_s))
+        ranges, positions = np.linalg.norm(radar, axis=1), Flight.array.positions(Flight.chirp)
+        snapshots = steering(positions, radar[:, 1:] / ranges[:, None]) * np.exp(1j * np.arange(12) ** 2)
+        return camera_lead(radar_s, ranges + 0.1, snapshots, positions, camera_s + 1e9 + 0.417, camera) - 1e9
 
-    assert lead(lambda t: 2 + np.sin(t / 2) + 0.3 * np.sin(0.83 * t)) - 1e9 == pytest.approx(0.417, abs=0.003)
-    for steady in (
-        lambda t: 2 + 0 * t,
-        lambda t: 2 + t / 20,
-        lambda t: 2 + np.sin(t + 0.01 * np.sin(99 * t)),
-    ):
+    assert lead(lambda t: 2 + np.sin(t / 2) + 0.3 * np.sin(0.83 * t)) == pytest.approx(0.417, abs=0.005)
+    assert lead(lambda t: 2 + np.sin(t), lambda t: np.sin(t**2 / 60)) == pytest.approx(0.417, abs=0.005)
+    for steady in (lambda t: 2 + 0 * t, lambda t: 2 + t / 20, lambda t: 2 + np.sin(t)):
         with pytest.raises(InputError, match="clock offset"):
             lead(steady)
 

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oilbird.chirp import AntennaArray, Chirp
-from oilbird.drone.clock import camera_lead, interpolate
+from oilbird.drone.clock import camera_lead, channel_errors, interpolate
 from oilbird.drone.mapping import Mapping
 from oilbird.drone.paper import PaperRegression
 from oilbird.drone.process import Process
 from oilbird.drone.radar import Observation
 from oilbird.drone.tracker import Tracker, locate_echoes
 from oilbird.errors import InputError
-from oilbird.fmcw.angles import DirectionFinder, steering
+from oilbird.fmcw.angles import DirectionFinder
 from oilbird.geometry import Array, se3
 
 
@@ -93,19 +93,23 @@ def calibrate(
         (each, fix.echo) for each in observations if (fix := tracker.add(each)) and fix.echo is not None
     ]
     radar_s = np.array([each.time_ns / 1e9 for each, _ in echoes])
-    ranges = np.array([each.ranges[echo] for each, echo in echoes])
+    ranges = np.reshape([each.ranges[echo] for each, echo in echoes], (-1, 1))
+    snapshots = np.reshape([each.snapshots[echo] for each, echo in echoes], (-1, chirp.channels))
 
-    lead_s = camera_lead(radar_s, ranges, camera_s, camera_points)
+    lead_s = camera_lead(radar_s, ranges[:, 0], snapshots, positions, camera_s, camera_points)
     seen, paired = interpolate(radar_s + lead_s, camera_s, camera_points)
-    snapshots = np.array([each.snapshots[echo] for each, echo in echoes])[paired]
-    seen, ranges = seen[paired], ranges[paired, None]
-
+    seen, ranges, snapshots = seen[paired], ranges[paired], snapshots[paired]
     finder = DirectionFinder(positions)
     raw = ranges * locate_echoes(snapshots, finder, positions)[0]
-    expected = se3.transform(np.linalg.inv(Mapping.fit(raw, seen).T_camera_radar), seen)
-    gains = _channel_gains(snapshots, expected, positions)
-    directions, misfits = locate_echoes(snapshots / gains, finder, positions)
-    mapping = Mapping.fit(ranges * directions, seen)
+
+    # Gains and geometry in turn, starting from sensors that face the same way.
+    mapping = nominal.mapping
+    for _ in range(2):
+        gains = _channel_gains(
+            snapshots, se3.transform(np.linalg.inv(mapping.T_camera_radar), seen), positions
+        )
+        directions, misfits = locate_echoes(snapshots / gains, finder, positions)
+        mapping = Mapping.fit(ranges * directions, seen)
 
     all_s = np.array([each.time_ns / 1e9 for each in observations])
     targets, in_view = interpolate(all_s + lead_s, camera_s, camera_points)
@@ -118,7 +122,10 @@ def calibrate(
 
 def _channel_gains(snapshots: Array, targets: Array, positions: Array) -> Array:
     """What the echoes share once their known directions are taken out. It holds in every direction."""
-    errors = snapshots * steering(positions, targets[:, 1:] / np.linalg.norm(targets, axis=1)[:, None]).conj()
-    errors /= np.linalg.norm(errors, axis=1, keepdims=True)
-    shared = np.linalg.svd(errors, full_matrices=False)[2][0]
-    return (shared * np.sqrt(len(shared)) * np.exp(-1j * np.angle(shared.sum()))).astype(np.complex64)
+    shared = np.linalg.svd(channel_errors(snapshots, targets, positions), full_matrices=False)[2][0]
+    # A phase ramp looks like a rotation, which is the mapping's to find.
+    plane = np.column_stack([np.ones(len(positions)), positions - positions.mean(axis=0)])
+    shared *= np.exp(-1j * np.angle(shared.sum()))
+    for _ in range(2):
+        shared *= np.exp(-1j * plane @ np.linalg.lstsq(plane, np.angle(shared))[0])
+    return (shared * np.sqrt(len(shared))).astype(np.complex64)

@@ -3,13 +3,15 @@
 import numpy as np
 
 from oilbird.errors import InputError
+from oilbird.fmcw.angles import steering
 from oilbird.geometry import Array
 
 LARGEST_START_GAP_S = 60.0
 
-_STEP_S = 0.05
+_STEP_S = 0.1
 _LONGEST_GAP_S = 0.3
 _FEWEST_PAIRS = 40
+_WRONG_RANGE_M = 0.2
 
 
 def interpolate(times_s: Array, known_s: Array, values: Array) -> tuple[Array, Array]:
@@ -21,33 +23,45 @@ def interpolate(times_s: Array, known_s: Array, values: Array) -> tuple[Array, A
     return rows, (gap < _LONGEST_GAP_S) & (share >= 0) & (share <= 1)
 
 
-def camera_lead(radar_s: Array, ranges: Array, camera_s: Array, camera_points: Array) -> float:
-    """The camera's clock less the radar's. Range is compared, as it does not depend on their rotation."""
+def channel_errors(snapshots: Array, targets: Array, positions: Array) -> Array:
+    """Each echo at unit length, with the direction of its target taken out."""
+    errors = snapshots * steering(positions, targets[:, 1:] / np.linalg.norm(targets, axis=1)[:, None]).conj()
+    return errors / np.linalg.norm(errors, axis=1, keepdims=True)
+
+
+def camera_lead(
+    radar_s: Array, ranges: Array, snapshots: Array, positions: Array, camera_s: Array, camera_points: Array
+) -> float:
+    """The camera's clock less the radar's. At that shift the ranges move together, and the echoes differ
+    from the camera's directions by one constant error. Neither needs calibrated antennas."""
     if min(len(radar_s), len(camera_s)) < _FEWEST_PAIRS:
         raise InputError(
             f"the radar saw a drone in {len(radar_s)} frames and the camera in {len(camera_s)}; fly it in "
             "view of both for 20 s or more, and check drone_span_m and the camera's metres_per_unit"
         )
-    distances = np.linalg.norm(camera_points, axis=1, keepdims=True)
-    stride = 1 + len(radar_s) // 1000
-    radar_s, ranges = radar_s[::stride], ranges[::stride]
+    stride = 1 + len(radar_s) // 500
+    radar_s, ranges, snapshots = radar_s[::stride], ranges[::stride], snapshots[::stride]
 
     def mismatch(lead_s: float) -> tuple[float, int]:
-        """The share of the motion in range that the camera does not explain."""
-        seen, paired = interpolate(radar_s + lead_s, camera_s, distances)
+        seen, paired = interpolate(radar_s + lead_s, camera_s, camera_points)
         if paired.sum() < _FEWEST_PAIRS:
             return np.inf, 0
-        gaps = ranges[paired] - seen[paired, 0]
-        unexplained = np.minimum(abs(gaps - np.median(gaps)), 0.3).mean()
-        return unexplained / (ranges[paired].std() + 1e-3), int(paired.sum())
+        errors = channel_errors(snapshots[paired], seen[paired], positions)
+        unshared = 1 - np.linalg.eigvalsh(errors.T @ errors.conj())[-1] / len(errors)
+        gaps = ranges[paired] - np.linalg.norm(seen[paired], axis=1)
+        return unshared + np.minimum(abs(gaps - np.median(gaps)) / _WRONG_RANGE_M, 1).mean(), len(gaps)
 
     leads = camera_s[0] - radar_s[0] + np.arange(-LARGEST_START_GAP_S, LARGEST_START_GAP_S, _STEP_S)
     costs, counts = np.array([mismatch(lead) for lead in leads]).T
     costs[counts < counts.max() / 3] = np.inf
-    best = leads[costs.argmin()]
-    if not costs.min() < min(0.25, 0.7 * costs[abs(leads - best) > 1].min()):
+    rivals = np.where(abs(leads - leads[costs.argmin()]) > 1.5, costs, np.inf)
+    best, rival = (
+        min(leads[each.argmin()] + np.linspace(-_STEP_S, _STEP_S, 101), key=mismatch)
+        for each in (costs, rivals)
+    )
+    if not mismatch(best)[0] < min(0.9, 0.8 * mismatch(rival)[0] - 0.02):
         raise InputError(
-            "the radar's and the camera's ranges match at no single clock offset; start both within "
-            f"{LARGEST_START_GAP_S:.0f} s, and fly toward and away from them without a steady rhythm"
+            "the radar's and the camera's tracks match at no single clock offset; start both within "
+            f"{LARGEST_START_GAP_S:.0f} s, and fly near, far and across without a steady rhythm"
         )
-    return float(min(best + np.linspace(-_STEP_S, _STEP_S, 51), key=lambda lead: mismatch(lead)[0]))
+    return float(best)

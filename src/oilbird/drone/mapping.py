@@ -13,7 +13,7 @@ from oilbird.geometry import Array, se3
 
 # How large a radar's own errors are expected to be: the bias of range, the shift of the left and up
 # direction cosines (a phase ramp over the antennas), and their scale (the antennas' spacing).
-_DISTORTION_SIGMAS = np.array([0.2, 0.05, 0.05, 0.05, 0.05])
+_DISTORTION_SIGMAS = np.array([0.2, 0.03, 0.03, 0.05, 0.05])
 _SHORTEST_LENGTHS = np.array([1.5, 0.35, 0.35])
 _FINEST_SIGMAS = np.array([1e-3, 3e-4, 3e-4])
 _INDEPENDENT_PAIRS = 80  # neighbours along a flight share their errors

@@ -36,6 +36,10 @@ class Observation:
     rotors: Array
     """(N,) the micro-Doppler at each echo's range, over the level of noise."""
 
+    @property
+    def power(self) -> Array:
+        return (abs(self.snapshots) ** 2).sum(axis=1)
+
 
 class DroneRadar:
     """Feed it every frame in order: it learns the background as it goes."""

@@ -19,8 +19,9 @@ _ACCELERATION = 1.0  # m/s²/√Hz
 _DOPPLER_SIGMA = 0.06
 _GATE = 25.0
 _GHOST_GAP_M, _GHOST_VELOCITY, _GHOST_SHARE = 0.07, 0.3, 0.05
+_FAINTEST_SHARE = 0.05
 _CONFIRMING_HITS = 3
-_LONGEST_COAST_S, _LONGEST_SILENCE_S, _LONGEST_RIVALRY_S = 0.5, 2.0, 0.4
+_LONGEST_COAST_S, _LONGEST_SILENCE_S, _LONGEST_RIVALRY_S = 0.5, 4.0, 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +62,7 @@ class Tracker:
     def __init__(self, calibration: "Calibration") -> None:
         self._calibration, self._finder = calibration, DirectionFinder(calibration.positions)
         self._fix: Fix | None = None
-        self._tracks = self._hits = 0
+        self._tracks, self._hits, self._power = 0, 0, 0.0
         self._seen_ns = self._heard_ns = self._unrivalled_ns = 0
 
     def add(self, observation: Observation) -> Fix | None:
@@ -88,7 +89,7 @@ class Tracker:
         echo = int((is_direct & (abs(observation.ranges - loudest) < 0.15)).argmax())
         covariance = np.eye(6)
         covariance[:3, :3] = 2 * noise[echo]
-        self._tracks, self._hits = self._tracks + 1, 1
+        self._tracks, self._hits, self._power = self._tracks + 1, 1, observation.power[echo]
         self._seen_ns = self._heard_ns = self._unrivalled_ns = observation.time_ns
         return self._make_fix(observation, np.append(points[echo], np.zeros(3)), covariance, echo)
 
@@ -105,13 +106,15 @@ class Tracker:
         S[:, :3, :3] += noise
         distances = (innovations * np.linalg.solve(S, innovations[..., None])[..., 0]).sum(axis=1)
 
-        plausible = (distances < _GATE) & ~_are_ghosts(observation)
+        # A drone that has gone leaves a faint imprint in the background, which must not keep its track alive.
+        is_loud = (observation.rotors > ROTOR_THRESHOLD) | (observation.power > _FAINTEST_SHARE * self._power)
+        plausible = (distances < _GATE) & is_loud & ~_are_ghosts(observation)
         echo = int(plausible.argmax()) if plausible.any() else None
         rotors = 0.0 if echo is None else observation.rotors[echo]
         if echo is not None:
             gain = np.linalg.solve(S[echo], H @ covariance).T
             state, covariance = state + gain @ innovations[echo], covariance - gain @ S[echo] @ gain.T
-            self._seen_ns = now
+            self._seen_ns, self._power = now, 0.9 * self._power + 0.1 * observation.power[echo]
         if rotors > ROTOR_THRESHOLD:
             self._heard_ns, self._hits = now, self._hits + 1
         if observation.rotors.max(initial=0) < max(2 * rotors * (rotors > ROTOR_THRESHOLD), ROTOR_THRESHOLD):
@@ -132,14 +135,13 @@ class Tracker:
 
 def _are_ghosts(observation: Observation) -> Array:
     """An echo by way of the floor can outshine the direct one, but always lies behind it."""
-    ranges, velocities = observation.ranges, observation.velocities
-    power = (abs(observation.snapshots) ** 2).sum(axis=1)
+    ranges, velocities, power = observation.ranges, observation.velocities, observation.power
     return (
         (ranges < ranges[:, None] - _GHOST_GAP_M)
         & (abs(velocities - velocities[:, None]) < _GHOST_VELOCITY)
         & (power > _GHOST_SHARE * power[:, None])
         & (observation.rotors > ROTOR_THRESHOLD)
-    ).any(axis=1)
+    ).sum(axis=1) > 0
 
 
 def smooth(fixes: Sequence[Fix | None]) -> list[Fix | None]:
