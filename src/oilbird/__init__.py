@@ -17,22 +17,25 @@ _HOMES = {
     "Localizer": "slam.localizer",
     "Map": "slam.map",
     "Settings": "slam.settings",
-    "open": "formats",
+    "open": "workflows.opening",
     "Estimate": "estimate",
     "Status": "estimate",
     "Trajectory": "geometry",
     "OilbirdError": "errors",
-    **dict.fromkeys(["Imu", "ImuSample", "PolarScan", "Rig", "SpinningRadar"], "sensors"),
+    **dict.fromkeys(
+        ["Imu", "ImuSample", "PointRadar", "PointScan", "PolarScan", "Rig", "SpinningRadar"], "sensors"
+    ),
 }
 
 if TYPE_CHECKING:
     from oilbird.errors import OilbirdError as OilbirdError
     from oilbird.estimate import Estimate as Estimate
     from oilbird.estimate import Status as Status
-    from oilbird.formats import open_recording as open  # noqa: F401
     from oilbird.geometry import Trajectory as Trajectory
     from oilbird.sensors import Imu as Imu
     from oilbird.sensors import ImuSample as ImuSample
+    from oilbird.sensors import PointRadar as PointRadar
+    from oilbird.sensors import PointScan as PointScan
     from oilbird.sensors import PolarScan as PolarScan
     from oilbird.sensors import Rig as Rig
     from oilbird.sensors import SpinningRadar as SpinningRadar
@@ -45,6 +48,7 @@ if TYPE_CHECKING:
     from oilbird.workflows.localize import load_map as load_map
     from oilbird.workflows.localize import localize as localize
     from oilbird.workflows.merge import merge as merge
+    from oilbird.workflows.opening import open_recording as open  # noqa: F401
     from oilbird.workflows.run import run as run
 
 

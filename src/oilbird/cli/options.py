@@ -22,6 +22,10 @@ class RecordingFlags:
     """How many scans to read."""
     topic: Annotated[list[str] | None, Parameter(alias="-t", negative="")] = None
     """A radar's topic or name, or a nuScenes scene. Repeat it for several."""
+    chirp: Path | None = None
+    """For raw samples: the .cfg or mmWave Studio .json that the radar ran."""
+    board: str | None = None
+    """For raw samples: a board's name, or a TOML file of antennas."""
 
 
 @Parameter(name="*")

@@ -12,12 +12,17 @@ from oilbird.errors import InputError
 from oilbird.files import StrPath, write_text
 from oilbird.slam.settings import Settings
 
+PATHS = ("rig", "chirp")
+"""In a config file these are relative to that file."""
+
 
 class Config(Settings):
     jump: int = Field(default=0, ge=0)
     n_scans: int | None = Field(default=None, ge=1)
     rig: Path | None = None
     topic: str | tuple[str, ...] | None = None
+    chirp: Path | None = None
+    board: str | None = None
     gnss: bool = False
     labels: bool = False
     near: tuple[float, float] | None = None
@@ -43,7 +48,8 @@ def resolve(config: StrPath | Config | None, **flags: Any) -> Config:
         raise InputError(
             f"{source}{'; '.join(problems)}. A result's config.toml lists every setting"
         ) from None
-    return resolved.model_copy(update={"rig": resolved.rig and resolved.rig.absolute()})
+    paths = {name: path.absolute() for name, path in resolved if isinstance(path, Path)}
+    return resolved.model_copy(update=paths)
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -51,7 +57,8 @@ def _read(path: Path) -> dict[str, Any]:
         values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except ValueError as error:
         raise InputError(f"{path} is not TOML in UTF-8: {error}") from error
-    return values | ({"rig": path.parent / values["rig"]} if isinstance(values.get("rig"), str) else {})
+    beside = {name: path.parent / values[name] for name in PATHS if isinstance(values.get(name), str)}
+    return values | beside
 
 
 def _explain(problem: Any) -> str:

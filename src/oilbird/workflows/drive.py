@@ -14,10 +14,11 @@ from oilbird import metrics
 from oilbird.errors import InputError
 from oilbird.estimate import Estimate, Status, as_trajectory
 from oilbird.files import StrPath, write_text
-from oilbird.formats import Recording, open_recording
+from oilbird.formats import Recording
 from oilbird.geometry import Trajectory, format_time
 from oilbird.sensors import Measurement, UnreadableScan
 from oilbird.workflows.config import Config
+from oilbird.workflows.opening import open_recording
 from oilbird.workflows.progress import Stopwatch, deferred_interrupt, progress_bar
 from oilbird.workflows.results import ResultFolder
 
@@ -45,6 +46,8 @@ class Feed(NamedTuple):
 
 def opened(recording: StrPath | Recording, config: Config) -> Recording:
     if isinstance(recording, Recording):
+        if config.jump or config.n_scans or config.rig:
+            raise InputError("the recording is open already, so give jump, n_scans and rig to oilbird.open")
         return recording
     return open_recording(
         recording,
@@ -53,6 +56,8 @@ def opened(recording: StrPath | Recording, config: Config) -> Recording:
         n_scans=config.n_scans,
         imu=config.imu,
         topic=config.topic,
+        chirp=config.chirp,
+        board=config.board,
     )
 
 

@@ -1,33 +1,28 @@
 """What a recording holds and what reading it assumes, ending with its rig file."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from oilbird.files import StrPath
-from oilbird.formats import Recording, open_recording
+from oilbird.formats import Recording
 from oilbird.formats.points.recording import PointRecording
 from oilbird.formats.recording import IncompleteRigError
 from oilbird.formats.rig_file import format_rig_file
 from oilbird.geometry import Array, format_time
 from oilbird.sensors import PointRadar, PolarScan, SpinningRadar
+from oilbird.workflows.opening import open_recording
 
 LONG_INTERVAL_TURNS = 1.5
 RECOVERY_SCANS = 8
 MOST_INTERVALS_LISTED = 20
 
 
-def describe(
-    path: StrPath,
-    *,
-    rig: StrPath | None = None,
-    jump: int = 0,
-    n_scans: int | None = None,
-    topic: Sequence[str] | None = None,
-) -> str:
+def describe(path: StrPath, *, jump: int = 0, **reading: Any) -> str:
+    """Takes the keywords of `oilbird.open`."""
     try:
-        recording = open_recording(path, rig=rig, jump=jump, n_scans=n_scans, topic=topic)
+        recording = open_recording(path, jump=jump, **reading)
     except IncompleteRigError as error:
         summary = [f"{path} does not say enough about its radars. Fill in {_unknown(error.tables)} below."]
         intervals, notes, tables = [], error.notes, error.tables
