@@ -10,16 +10,16 @@ from oilbird.estimate import Estimate, skipped
 from oilbird.geometry import Array, se2
 from oilbird.odometry.doppler import state
 from oilbird.odometry.doppler.estimate import PointEstimate
+from oilbird.odometry.doppler.mapper import SUBMAP_M
 from oilbird.odometry.doppler.places import PointDescriber, PointRegistrar
 from oilbird.odometry.doppler.probation import Probation
 from oilbird.odometry.doppler.settings import DopplerSettings
-from oilbird.odometry.doppler.submaps import LENGTH_M
 from oilbird.odometry.doppler.tracker import NO_SAMPLES, Scan, Tracker
 from oilbird.protocols import Drift, Group, PlaceDescriber, Registrar, Submap
 from oilbird.sensors import Imu, ImuSample, Measurement, PointRadar, PointScan, UnreadableScan
 
 LATE_NS, APART_NS = 100_000_000, 1000
-FARTHEST_M, FASTEST_MPS = 1e4, 1e3
+ABSURD = 1e4  # metres, m/s or dB
 
 
 class DopplerFrontEnd:
@@ -37,7 +37,7 @@ class DopplerFrontEnd:
         self.kind = "4D radar" if spatial else "planar point radar"
         self.group: Group = "SE3" if spatial else "SE2"
         sigmas = np.array([0.03, 0.03, 0.04 * spatial, 1e-4 * spatial, 1e-4 * spatial, 5e-4])
-        self.drift = Drift(sigmas / np.repeat([1, scale**1.5], 3), 0.04, LENGTH_M * scale)
+        self.drift = Drift(sigmas / np.repeat([1, scale**1.5], 3), 0.04, SUBMAP_M * scale)
         self.describer: PlaceDescriber = PointDescriber(scale)
         self.registrar: Registrar = PointRegistrar(scale, spatial)
         self._samples: list[tuple[float, ...]] = []
@@ -88,7 +88,7 @@ class DopplerFrontEnd:
         return self._latest
 
     def take_submaps(self) -> list[Submap]:
-        submaps, final = self._tracker.submaps, self._probation.first_open_scan
+        submaps, final = self._tracker.mapper.submaps, self._probation.first_open_scan
         return [submaps.popleft() for _ in range(sum(submap.scan < final for submap in submaps))]
 
     def view(self, wide: bool) -> Submap | None:
@@ -96,7 +96,7 @@ class DopplerFrontEnd:
 
     def finish(self) -> None:
         self._probation.conclude()
-        self._tracker.close_submap()
+        self._tracker.cut_submap(at_end=True)
 
     def history(self) -> list[Estimate]:
         return [
@@ -169,9 +169,7 @@ def _columns(scan: PointScan) -> tuple[tuple[Array, Array, Array], Array | None]
         raise InputError(
             f"a PointScan needs (N, 3) points and N Doppler values, not {points.shape} and {doppler.shape}"
         )
-    if np.vdot(points, points) + doppler @ doppler + strengths @ strengths < FARTHEST_M**2:
+    if all(np.abs(column).max(initial=0) < ABSURD for column in (points, doppler, strengths)):
         return (points, doppler, strengths), None
-    usable = (
-        np.abs(np.column_stack([points, doppler, strengths])) < [*[FARTHEST_M] * 3, FASTEST_MPS, np.inf]
-    ).all(axis=1)
-    return (points[usable], doppler[usable], strengths[usable]), np.asarray(usable)
+    usable = np.abs(np.column_stack([points, doppler, strengths])).max(axis=1) < ABSURD
+    return (points[usable], doppler[usable], strengths[usable]), usable

@@ -52,7 +52,8 @@ def judge_gyro(motion: Motion, samples: Array, stated: Array | None) -> Verdict 
     yaws = (attitudes[:-1].inv() * attitudes[1:]).as_rotvec()[:, 2]
     angles = cumulative_trapezoid(samples[:, 1:4], samples[:, 0], axis=0, initial=0)
     turns = np.diff([np.interp(motion.times_s[edges], samples[:, 0], axis) for axis in angles.T]).T
-    yaws, turns = yaws[np.abs(yaws) > LEAST_TURN_RAD], turns[np.abs(yaws) > LEAST_TURN_RAD]
+    telling = (np.abs(yaws) > LEAST_TURN_RAD) & (np.diff(motion.times_s[edges]) < 1.5 * TURN_S)
+    yaws, turns = yaws[telling], turns[telling]
 
     def agreement(axis: Array) -> float:
         return float(np.mean(np.abs(turns @ axis - yaws) < 0.3 * np.abs(yaws) + 0.005))
@@ -74,9 +75,10 @@ def upright(up: Array) -> Array:
 
 def judge_imu(motion: Motion, samples: Array, stated: Array | None, up: Array | None) -> Verdict | None:
     """`up` is the body's z axis in the IMU's frame, if turns have shown it. None while in doubt."""
-    equations, windows = _velocity_equations(motion, samples)
-    if windows < 2:
+    windows = _velocity_equations(motion, samples)
+    if len(windows) < 2:
         return None
+    equations, ends = np.vstack(windows), np.cumsum([len(window) for window in windows])
     by_rotation, by_position, changes = equations[:, :9], equations[:, 9:12], equations[:, 12]
 
     def misfit(unknowns: Array) -> Array:
@@ -99,11 +101,15 @@ def judge_imu(motion: Motion, samples: Array, stated: Array | None, up: Array | 
         max_nfev=20,
     )
     found = Rotation.from_rotvec(fit.x[:3]).inv()
-    left, signal = np.abs(fit.fun).mean(), np.abs(changes).mean()
+    # Medians, since in some windows the radar may have followed a vehicle.
+    left, signal = (
+        np.median([np.abs(part).mean() for part in np.split(values, ends)[:-1]])
+        for values in (fit.fun, changes)
+    )
     if left > 0.5 * signal:
         return (
             Verdict(Outcome.INCONSISTENT)
-            if windows >= 6 and left > max(0.7 * signal, LEAST_CHANGE_MPS)
+            if len(windows) >= 6 and left > max(0.7 * signal, LEAST_CHANGE_MPS)
             else None
         )
     # Neighbouring residuals are far from independent, hence the factor.
@@ -121,8 +127,8 @@ def judge_imu(motion: Motion, samples: Array, stated: Array | None, up: Array | 
     return Verdict(Outcome.FOUND, found.as_matrix(), found.apply(fit.x[3:])) if doubt < SURE_RAD else None
 
 
-def _velocity_equations(motion: Motion, samples: Array) -> tuple[Array, int]:
-    """Rows that are linear in the entries of `R_imu_body` and in the IMU's position, in its own axes."""
+def _velocity_equations(motion: Motion, samples: Array) -> list[Array]:
+    """For each lively window, rows that are linear in `R_imu_body` and in the IMU's position in its axes."""
     attitudes = _integrate(samples)
     gained = cumulative_trapezoid(
         np.einsum("nij,nj->ni", attitudes, samples[:, 4:]), samples[:, 0], axis=0, initial=0
@@ -131,7 +137,7 @@ def _velocity_equations(motion: Motion, samples: Array) -> tuple[Array, int]:
     by_rotation = np.einsum("nij,nk->nijk", attitudes[rows], motion.velocities).reshape(-1, 3, 9)
     by_position = attitudes[rows] @ np.cross(np.eye(3), samples[rows, None, 1:4])
     terms = np.concatenate([by_rotation, by_position, gained[rows, :, None]], axis=2).reshape(len(rows), -1)
-    window_of, equations = (motion.times_s - motion.times_s[0]) // WINDOW_S, [np.zeros((0, 13))]
+    window_of, equations = (motion.times_s - motion.times_s[0]) // WINDOW_S, []
     for window in np.unique(window_of):
         inside = window_of == window
         if inside.sum() >= 10:
@@ -140,7 +146,7 @@ def _velocity_equations(motion: Motion, samples: Array) -> tuple[Array, int]:
             detrended = (terms[inside] - line @ (line.T @ terms[inside])).reshape(-1, 13)
             if np.sqrt(3 * np.mean(detrended[:, 12] ** 2)) > LEAST_CHANGE_MPS:
                 equations.append(detrended)
-    return np.vstack(equations), len(equations) - 1
+    return equations
 
 
 @kernel

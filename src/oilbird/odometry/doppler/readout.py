@@ -16,6 +16,8 @@ from oilbird.odometry.doppler.algebra import (
 from oilbird.odometry.doppler.local_map import STRENGTH, WEIGHT
 from oilbird.odometry.doppler.state import MAP, ODOM, RATE, VELOCITY
 
+RANGE_BINS, RANGE_BIN_M = 1024, 0.2
+
 
 @kernel
 def in_map(
@@ -41,13 +43,18 @@ def in_map(
 
 @kernel
 def depth(points: Array, chosen: Array) -> float:
-    """The standard deviation of the chosen points' ranges."""
-    count, total, squares = 1e-9, 0.0, 0.0
+    """The span of range that holds the middle 70 % of the chosen points."""
+    counts, total = np.zeros(RANGE_BINS), 0
     for i in range(len(points)):
         if chosen[i]:
-            squared = dot(triple(points[i], 0), triple(points[i], 0))
-            count, total, squares = count + 1, total + np.sqrt(squared), squares + squared
-    return np.sqrt(abs(squares / count - (total / count) ** 2))
+            distance = np.sqrt(dot(triple(points[i], 0), triple(points[i], 0)))
+            counts[min(int(distance / RANGE_BIN_M), RANGE_BINS - 1)] += 1
+            total += 1
+    nearer, span = 0.0, 0.0
+    for count in counts:
+        nearer += count
+        span += RANGE_BIN_M * (0.15 * total <= nearer < 0.85 * total)
+    return span
 
 
 @kernel

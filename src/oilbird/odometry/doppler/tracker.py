@@ -1,6 +1,5 @@
 """The filter that follows a rig of point radars, one scan at a time."""
 
-from collections import deque
 from typing import NamedTuple
 
 import numpy as np
@@ -8,9 +7,10 @@ from scipy.spatial.transform import Rotation
 
 from oilbird.estimate import Status
 from oilbird.geometry import Array
-from oilbird.odometry.doppler import local_map, model, readout, state, submaps, trust, update, velocity
-from oilbird.odometry.doppler.algebra import rotation
+from oilbird.odometry.doppler import model, readout, state, trust, update, velocity
+from oilbird.odometry.doppler.algebra import Triple, rotation
 from oilbird.odometry.doppler.constraints import Wheels, stand_still
+from oilbird.odometry.doppler.mapper import Mapper
 from oilbird.odometry.doppler.propagation import SILENT_S, coast_in_map, propagate
 from oilbird.odometry.doppler.settings import DopplerSettings
 from oilbird.protocols import Submap
@@ -18,12 +18,11 @@ from oilbird.sensors import Imu, PointRadar
 
 LEAST_POINTS = 3
 CONTESTED_SHARE = 0.3  # with fewer standing points than this, a rival velocity is sought
-PATIENCE_S, PATIENCE_IF_COMPACT_S = 1.0, 30.0  # before a rival wins
+# How long a rival velocity must outvote the prediction. A compact one may be a vehicle.
+PATIENCE_S, PATIENCE_WITH_IMU_S, PATIENCE_IF_COMPACT_S = 0.7, 2.0, 30.0
 
 LOST_S, LOST_WITH_IMU_S = 10.0, 20.0
 STILL_MPS, STILL_AFTER_S = 0.04, 0.3
-FULL_WEIGHT_M, YOUNG_SCANS = 0.5, 10
-RECENT_SCANS, VIEW_POINTS = 8, 800
 UNMATCHED_S, TURN_LASTS_S = 0.5, 2.0
 LEVELLED_AFTER_S = 1.5
 MOUNT_MEMORY_M = 5000.0  # the map echoes the mounts that drew it, so they must never seem certain
@@ -61,46 +60,37 @@ class Tracker:
         """It carries on from the `earlier` steps. `up` is in the body's axes at its first scan."""
         self.steps, self.imu, self.use_force = earlier or [], imu, use_force
         self.usual, self._settings = model.class_of(*radars), settings
-        self._spatial = spatial = any(radar.elevation for radar in radars)
-        self._origin = imu.T_body_sensor[:3, 3].copy() if imu and use_force else np.zeros(3)
+        self._spatial = any(radar.elevation for radar in radars)
+        self._origin = imu.T_body_sensor[:3, 3].astype(float) if imu and use_force else np.zeros(3)
         self._radars = [model.radar_model(radar, self._origin, use_force) for radar in radars]
-        self._motion = model.motion_model(self.usual, spatial, imu, use_force)
-        self._memories = [trust.empty_memory() for _ in radars]
-        self._to_body = np.eye(7)
+        self._motion = model.motion_model(self.usual, self._spatial, imu, use_force)
+        self._to_body = np.eye(7)  # for rows of IMU samples
         if imu:
             self._to_body[1:4, 1:4] = self._to_body[4:, 4:] = imu.T_body_sensor[:3, :3].T
-        mounted = any(radar.T_body_sensor[:3, 3].any() for radar in radars)
-        self.wheels = Wheels(
-            settings.wheeled if settings.wheeled is not None or self.usual.scale == 1 else False, spatial
-        )
-        self._follows_wheels = mounted and settings.self_calibrate and not use_force
 
         self.values = np.zeros(state.MOUNTS + 3 * len(radars))
         self.rotations = np.array([np.eye(3), np.eye(3), *(radar.T_body_sensor[:3, :3] for radar in radars)])
+        self._covariance = model.first_covariance(self.usual, self._motion, len(radars), imu, settings)
+        self._state = self.values, self.rotations, self._covariance
         self._first_mount = self.rotations[state.FIRST_MOUNT].copy()
+        self._mount_covariance = self._covariance[state.MOUNTS :, state.MOUNTS :]
+        self._mount_walk = self._mount_covariance / MOUNT_MEMORY_M
         self.values[state.AXLE] = self._origin[0]
         if self.steps:
             self.rotations[0] = self.steps[-1].T_odom_body[:3, :3]
             self.values[:3] = self.steps[-1].T_odom_body[:3, 3] + self.rotations[0] @ self._origin
-        self._covariance = model.first_covariance(self.usual, self._motion, len(radars), imu, settings)
-        self._mount_covariance = self._covariance[state.MOUNTS :, state.MOUNTS :]
-        self._mount_walk = self._mount_covariance / MOUNT_MEMORY_M
-        self._state = self.values, self.rotations, self._covariance
-        self.grid = local_map.empty_grid(self.usual.cell_m, self.usual.memory_m, 0.2 * self.usual.cell_m)
-        self._matched_grid = (
-            self.grid if settings.use_map else local_map.empty_grid(self.usual.cell_m, 1.0, 0.0)
-        )
-        self._recent: deque[Array] = deque(maxlen=RECENT_SCANS * len(radars))
-        self.submaps: deque[Submap] = deque()
-        self._submap_at_m = 0.0
-        self.odometer_m = self.moving_s = 0.0
-        self.recoveries = 0
-        self._drawn_at_m = [0.0] * len(radars)
+
+        self.mapper = Mapper(self.usual, len(radars))
+        self._grid = (self.mapper if settings.use_map else Mapper(self.usual, 0)).grid
+        self._memories = [trust.empty_memory() for _ in radars]
+        self._wheels = Wheels(settings.wheeled or (self.usual.scale == 1 and settings.wheeled), self._spatial)
+        mounted = any(radar.T_body_sensor[:3, 3].any() for radar in radars)
+        self._follows_wheels = mounted and settings.self_calibrate and not use_force
         self._samples = NO_SAMPLES
         self._now_s: float | None = None
         self._locked = self._levelled = False
-        self._blind_s = self._contested_s = self._still_s = self._unmatched_s = 0.0
-        self._young, self._age_s = YOUNG_SCANS * len(radars), 0.0
+        self._blind_s = self._contested_s = self._outvoted = self._still_s = self._unmatched_s = 0.0
+        self._age_s, self.moving_s, self.recoveries = 0.0, 0.0, 0
         self.first_up: Array | None = None
         """`up`, with a little hindsight. The first samples alone cannot tell braking from a slope."""
         if up is not None:
@@ -108,82 +98,47 @@ class Tracker:
 
     def add(self, scan: Scan) -> Array:
         """Adds a step, and returns which points stand still."""
-        radar = self._radars[scan.radar]
         dt, late_s, acceleration = self._predict(scan)
-        fits, count = update.gate(*self._state, radar, scan.radar, scan.points, scan.doppler)
-        jump_m = 0.0
-        if self._locked and count >= CONTESTED_SHARE * len(fits):
-            self._contested_s *= count < LEAST_POINTS
-        elif (jump_m := self._recover(scan, count, dt)) or self._locked:
-            fits, count = update.gate(*self._state, radar, scan.radar, scan.points, scan.doppler)
+
+        # The prediction says which points stand. A vote is held only when few do.
+        fits, count = self._gate(scan)
+        error_m = 0.0
+        if not self._locked or count < CONTESTED_SHARE * len(fits):
+            error_m = self._recover(scan, count, dt)
+            fits, count = self._gate(scan)
+        elif count >= LEAST_POINTS:
+            self._contested_s = self._outvoted = 0.0
 
         matched, usable = 0.0, self._locked and count >= LEAST_POINTS
         if usable:
-            if late_s:
-                coast_in_map(self.values, self.rotations, -late_s)
-            weights = trust.weigh(*self._memories[scan.radar], radar, scan.points, scan.strengths, fits)
-            fits, count, matched = update.update(
-                *self._state,
-                *self._matched_grid,
-                radar,
-                scan.radar,
-                scan.points,
-                scan.doppler,
-                fits,
-                weights,
-                acceleration,
-            )
-            self._draw(scan, weights * fits)
-            if late_s:
-                coast_in_map(self.values, self.rotations, late_s)
+            fits, count, matched = self._measure(scan, fits, late_s, acceleration)
         if dt and self._locked:
             self._constrain(dt, usable)
 
         pose, twist, covariance = readout.body_motion(*self._state, self._origin, self.R_body_filter, dt)
-        if jump_m:
-            covariance[:3, :3] += np.diag(self._motion["axes"][0, :3] * jump_m**2)
-        status = self._status(usable and not jump_m, matched, dt)
-        if (
-            status is Status.TRACKED
-            and not self.use_force
-            and readout.depth(scan.points, fits) < self.usual.vehicle_m / 4
-        ):
-            status = Status.DEGENERATE  # all that seems to stand may be the back of one vehicle
+        if error_m:
+            covariance[:3, :3] += np.diag(self._motion["axes"][0, :3] * error_m**2)
+        status = self._status(scan, fits, usable and not error_m, matched, dt)
         self.steps.append(Step(status, pose, twist, covariance, count * usable))
-        if self.odometer_m - self._submap_at_m >= submaps.LENGTH_M * self.usual.scale:
-            self.close_submap()
+        self.cut_submap(at_end=False)
         return fits
 
-    def close_submap(self) -> None:
-        is_new = not self._submap_at_m or self.odometer_m - self._submap_at_m > self.usual.scale
-        if is_new and (submap := self.view(wide=True)):
-            self.submaps.append(submap)
-            self._submap_at_m = self.odometer_m + 1e-9
+    def cut_submap(self, at_end: bool) -> None:
+        if self.mapper.is_due(at_end) and (submap := self.view(wide=True)):
+            self.mapper.keep(submap)
 
     def view(self, wide: bool) -> Submap | None:
-        """The landmarks of the last stretch; or, if not `wide`, the standing points of the last few scans."""
-        if not self._recent or self.steps[-1].status is Status.LOST:
+        if not self.steps or not self._locked:
             return None
-        if wide:
-            landmarks = local_map.seen_since(
-                *self.grid[:2], self.odometer_m - submaps.REACH_M * self.usual.scale
-            )
-        else:
-            landmarks = np.concatenate(self._recent)
-            landmarks = landmarks[:: len(landmarks) // VIEW_POINTS + 1]
         up = self.steps[-1].T_odom_body[2, :3] if self.use_force else np.eye(3)[2] if self._spatial else None
-        return (
-            submaps.as_submap(len(self.steps) - 1, landmarks, self._T_body_map(), up)
-            if len(landmarks)
-            else None
-        )
+        return self.mapper.view(wide, len(self.steps) - 1, self._T_body_map(), up)
 
     @property
     def R_body_filter(self) -> Array:
         """The body's axes are set by what is known best: the IMU, else the first radar or the wheels."""
         if self.imu and self.use_force and not self.imu.mount_known:
             return self._first_mount @ self.rotations[state.FIRST_MOUNT].T
-        return rotation((0.0, 0.0, -self.wheels.crab_rad * self._follows_wheels))
+        return rotation((0.0, 0.0, -self._wheels.crab_rad * self._follows_wheels))
 
     def _T_body_map(self) -> Array:
         pose = np.eye(4)
@@ -192,7 +147,7 @@ class Tracker:
         pose[:3] = self.R_body_filter @ pose[:3]
         return pose
 
-    def _predict(self, scan: Scan) -> tuple[float, float, tuple[float, float, float]]:
+    def _predict(self, scan: Scan) -> tuple[float, float, Triple]:
         """The time that passed, by how much the scan is late, and the acceleration."""
         time_s = scan.time_s + self.values.item(state.LAG)
         start_s = time_s if self._now_s is None else self._now_s
@@ -231,7 +186,10 @@ class Tracker:
             return 0.0
         self._contested_s += dt
         compact = readout.depth(scan.points, votes) < self.usual.vehicle_m
-        if self._locked and self._contested_s < (PATIENCE_IF_COMPACT_S if compact else PATIENCE_S):
+        self._outvoted += dt / (
+            PATIENCE_IF_COMPACT_S if compact else PATIENCE_WITH_IMU_S if self.use_force else PATIENCE_S
+        )
+        if self._locked and self._outvoted < 1:
             return 0.0
         change = np.subtract(rival, update.radar_velocity(self.values, radar))
         error_m = float(np.linalg.norm(change)) * min(self._contested_s, self._lost_after_s) * self._locked
@@ -247,30 +205,39 @@ class Tracker:
         self._covariance[: state.GYRO_BIAS] = fresh[: state.GYRO_BIAS]
         self._covariance[:, : state.GYRO_BIAS] = fresh[:, : state.GYRO_BIAS]
         self.values[state.RATE : state.RATE + 3] = 0
-        self.grid[1].fill(0)
-        self._recent.clear()
-        self._locked, self._contested_s, self._young = False, 0.0, YOUNG_SCANS * len(self._radars)
+        self.mapper.clear()
+        self._locked, self._contested_s, self._outvoted = False, 0.0, 0.0
 
-    def _draw(self, scan: Scan, weights: Array) -> None:
-        """In proportion to the way travelled, so that a vehicle at rest adds nothing and cannot drift."""
-        frames = self.rotations[1], self.rotations[state.FIRST_MOUNT + scan.radar], self._radars[scan.radar]
-        placed = readout.in_map(self.values, *frames, scan.points, scan.strengths, weights)
-        self._recent.append(placed)
-        share = (self.odometer_m - self._drawn_at_m[scan.radar]) / (FULL_WEIGHT_M * self.usual.scale)
-        if self._young:
-            self._young, share = self._young - 1, 1.0
-        if share > 0.1:
-            self._drawn_at_m[scan.radar] = self.grid[2][local_map.ODOMETER_M] = self.odometer_m
-            local_map.insert(*self.grid, placed, min(share, 1.0))
+    def _gate(self, scan: Scan) -> tuple[Array, int]:
+        return update.gate(*self._state, self._radars[scan.radar], scan.radar, scan.points, scan.doppler)
+
+    def _measure(
+        self, scan: Scan, fits: Array, late_s: float, acceleration: Triple
+    ) -> tuple[Array, int, float]:
+        radar, mount = self._radars[scan.radar], self.rotations[state.FIRST_MOUNT + scan.radar]
+        if late_s:
+            coast_in_map(self.values, self.rotations, -late_s)
+        weights = trust.weigh(*self._memories[scan.radar], radar, scan.points, scan.strengths, fits)
+        detections = scan.points, scan.doppler, fits, weights
+        fits, count, matched = update.update(
+            *self._state, *self._grid, radar, scan.radar, *detections, acceleration
+        )
+        placed = readout.in_map(
+            self.values, self.rotations[1], mount, radar, scan.points, scan.strengths, weights * fits
+        )
+        self.mapper.draw(scan.radar, placed)
+        if late_s:
+            coast_in_map(self.values, self.rotations, late_s)
+        return fits, count, matched
 
     def _constrain(self, dt: float, measured: bool) -> None:
         vx, vy, vz, wx, wy, wz = self.values[state.VELOCITY : state.VELOCITY + 6].tolist()
         speed, rate = (vx * vx + vy * vy + vz * vz) ** 0.5, (wx * wx + wy * wy + wz * wz) ** 0.5
         self._still_s = self._still_s + dt if speed < STILL_MPS else 0.0
-        self.wheels.roll(self._state, speed, dt)
-        at_rest = self._still_s > STILL_AFTER_S and measured and stand_still(*self._state, self._samples, dt)
-        if not at_rest:
-            self.odometer_m += (speed + 3 * self.usual.scale * rate) * dt
+        self._wheels.roll(self._state, speed, dt)
+        samples = self._samples if self._has_gyro else NO_SAMPLES
+        if not (self._still_s > STILL_AFTER_S and measured and stand_still(*self._state, samples, dt)):
+            self.mapper.travel(speed * dt, rate * dt)
         if self._unmatched_s > UNMATCHED_S:  # or a wrong rate could keep the map from ever matching again
             self.values[state.RATE : state.RATE + 3] *= np.exp(-dt / TURN_LASTS_S)
         self._age_s += dt
@@ -279,7 +246,7 @@ class Tracker:
             self.first_up = self.rotations[1] @ self.rotations[0][2]  # the map's frame is the first body's
         self.moving_s += dt * (not self._still_s)
 
-    def _status(self, measured: bool, matched: float, dt: float) -> Status:
+    def _status(self, scan: Scan, fits: Array, measured: bool, matched: float, dt: float) -> Status:
         was_lost = self._blind_s > self._lost_after_s
         self._blind_s = 0.0 if measured else self._blind_s + dt
         self._unmatched_s = 0.0 if matched >= 1 or self._has_gyro else self._unmatched_s + dt
@@ -289,7 +256,9 @@ class Tracker:
             return Status.LOST
         if not measured:
             return Status.COASTING
-        return Status.DEGENERATE if self._unmatched_s > UNMATCHED_S else Status.TRACKED
+        # All that seems to stand may be the back of one vehicle, and only an accelerometer could tell.
+        shallow = not self.use_force and readout.depth(scan.points, fits) < self.usual.vehicle_m / 6
+        return Status.DEGENERATE if shallow or self._unmatched_s > UNMATCHED_S else Status.TRACKED
 
     @property
     def _has_gyro(self) -> bool:
