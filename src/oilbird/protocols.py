@@ -6,6 +6,8 @@ A covariance of a pose is in its own frame, ordered x, y, z, roll, pitch, yaw an
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
 
+import numpy as np
+
 from oilbird.estimate import Estimate
 from oilbird.geometry import Array
 from oilbird.sensors import Measurement
@@ -26,6 +28,10 @@ class Submap:
     extras: dict[str, Array] = field(default_factory=dict)
     """Whatever else the front end wants saved with the map, one row per point."""
 
+    @property
+    def depth(self) -> float:
+        return float(np.median(np.linalg.norm(self.points, axis=1)))
+
 
 class Registration(NamedTuple):
     T_target_source: Array
@@ -34,6 +40,8 @@ class Registration(NamedTuple):
     """Compares rival matches of one source; higher is better."""
     evidence: dict[str, float]
     """What the match was judged on, for the report."""
+    unit: float = 1.0
+    """Where the unit of length is arbitrary, the length that counts as a metre in tolerances."""
 
 
 class Target(Protocol):
@@ -58,6 +66,21 @@ class PlaceDescriber(Protocol):
         """A float32 vector of length 1. Similar places have a high dot product."""
 
 
+class Features(NamedTuple):
+    pixels: Array
+    """(N, 2) x and y, the most useful first."""
+    descriptors: Array
+    """(N, width): uint8 for packed bits, else floats that are compared by their angle."""
+
+
+class FeatureExtractor(Protocol):
+    name: str
+    """Saved with a map. Features of different names cannot be compared."""
+
+    def extract(self, grey: Array) -> Features:
+        """From a (rows, columns) uint8 image. Even with no features, the descriptors have their width."""
+
+
 class Drift(NamedTuple):
     sigmas: Array
     """The standard deviation of each pose component after one metre. Variance grows with distance."""
@@ -65,6 +88,16 @@ class Drift(NamedTuple):
     """The position error, as a share of the distance driven, that is never exceeded while tracking."""
     submap_length: float
     """The usual distance between submaps. The back end's tolerances scale with it."""
+    scene_depth: float | None = None
+    """Where the unit of length is arbitrary, the distance to the scene for which the above holds."""
+
+    def at(self, submap: Submap) -> "Drift":
+        """In proportion to the scene around a submap."""
+        if self.scene_depth is None:
+            return self
+        unit = submap.depth / self.scene_depth
+        sigmas = self.sigmas * unit ** np.where(np.arange(len(self.sigmas)) < 3, 0.5, -0.5)
+        return Drift(sigmas, self.worst_share, self.submap_length * unit, submap.depth)
 
 
 class FrontEnd(Protocol):

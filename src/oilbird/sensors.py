@@ -1,10 +1,12 @@
 """What sensors measure and how they are mounted.
 
-Units are SI, times are integer nanoseconds, and axes are x forward, y left, z up.
+Units are SI, times are integer nanoseconds, and axes are x forward, y left, z up. A camera's own axes
+are x right, y down, z forward.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
@@ -42,6 +44,13 @@ class PointScan:
     """Its name in the rig."""
 
 
+@dataclass(frozen=True, eq=False)
+class Image:
+    time_ns: int
+    pixels: Array
+    """(rows, columns) uint8, or (rows, columns, 3) with blue first."""
+
+
 @dataclass(frozen=True)
 class UnreadableScan:
     """A scan whose data cannot be used."""
@@ -59,7 +68,7 @@ class ImuSample:
     """(3,) m/s², in the IMU's frame."""
 
 
-Measurement = PolarScan | PointScan | UnreadableScan | ImuSample
+Measurement = PolarScan | PointScan | Image | UnreadableScan | ImuSample
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +122,31 @@ class Imu:
     """If not, a point radar's odometry seeks the IMU's rotation in the motion."""
 
 
+LOOKING_FORWARD = np.array([[0.0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
+"""`T_body_sensor` of a level camera that looks along x."""
+
+
+@dataclass(frozen=True, eq=False)
+class Camera:
+    """In pixels, with (0, 0) at the middle of the top left one."""
+
+    width: int
+    height: int
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+    distortion: Sequence[float] = ()
+    """In OpenCV's order: k1, k2, p1, p2, k3, k4, k5, k6, or k1 to k4 for a fisheye. The rest are zero."""
+    model: Literal["pinhole", "fisheye"] = "pinhole"
+    T_body_sensor: Array = field(default_factory=LOOKING_FORWARD.copy)
+    """Counts only beside a radar. A camera that runs alone is its own body frame."""
+    standby: bool = False
+    """Beside a radar, act only on the scans that the radar cannot track."""
+
+
 @dataclass(frozen=True, eq=False)
 class Rig:
-    radars: Mapping[str, SpinningRadar | PointRadar]
+    radars: Mapping[str, SpinningRadar | PointRadar] = field(default_factory=dict)
     imu: Imu | None = None
+    camera: Camera | None = None

@@ -13,6 +13,10 @@ def command(
     no_imu: Switch = False,
     gnss: Switch = False,
     labels: Switch = False,
+    no_camera: Switch = False,
+    features: str | None = None,
+    model: Path | None = None,
+    gamma: float | None = None,
     reading: RecordingFlags | None = None,
     running: EstimatorFlags | None = None,
 ) -> None:
@@ -21,7 +25,7 @@ def command(
     Parameters
     ----------
     recording
-        The folder of a drive, a bag, or a table of detections.
+        The folder of a drive, a bag, a video, or a table of detections.
     no_loops
         Odometry only.
     gnss
@@ -30,6 +34,14 @@ def command(
         Use the radar alone.
     labels
         Write labels.csv, which says of each detection whether it moved.
+    no_camera
+        Leave out a camera that comes with the radar.
+    features
+        A camera's features: orb (the default), alike-t, alike-n, aliked-t16, or an ONNX file.
+    model
+        The folder with a learned feature's weights, which are otherwise downloaded.
+    gamma
+        Raise the brightness to this power first. Under 1 overexposes, and over 1 underexposes.
     """
     from oilbird.workflows.run import run
 
@@ -41,6 +53,10 @@ def command(
         imu=False if no_imu else None,
         gnss=gnss or None,
         labels=labels or None,
+        camera=False if no_camera else None,
+        features=features,
+        model=model,
+        gamma=gamma,
         **given(reading, running),
     )
     print_result(result)

@@ -14,6 +14,7 @@ OCCUPIED, UNKNOWN, FREE = 0, 205, 254  # as ROS's map_server expects
 FINEST_CELL_M, MOST_CELLS = 0.25, 6000
 FREE_REACH_M, BEARINGS = 60.0, 180
 SOLID_WEIGHT = 0.5
+LANDMARK_CELLS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +24,9 @@ class Grid:
     cell_m: float
     corner: Array
     """x and y of the lower left corner."""
+    axes: tuple[int, int] = (0, 1)
+    """Those of the world that run to the right and upwards."""
+    unit: str = "m"
 
     @property
     def extent(self) -> tuple[float, float, float, float]:
@@ -58,10 +62,26 @@ def occupancy_grid(points: Array, weights: Array, viewpoints: Array) -> Grid:
     return Grid(pixels[::-1].copy(), cell_m, corner)
 
 
+def landmark_grid(points: Array, viewpoints: Array) -> Grid:
+    """A camera's map from above, as the first frame held it: x to the right, and z upwards."""
+    points, viewpoints = points[:, ::2], viewpoints[:, ::2]
+    near = np.quantile(points, [0.02, 0.98], axis=0) if len(points) else np.array([[-1, -1], [1, 1]])
+    everything = np.vstack([near, viewpoints])
+    cell = 1.1 * float(np.ptp(everything, axis=0).max()) / LANDMARK_CELLS
+    corner = everything.min(axis=0) - 0.04 * LANDMARK_CELLS * cell
+    edges = (
+        corner[k] + cell * np.arange(np.ptp(everything[:, k]) / cell + 0.08 * LANDMARK_CELLS) for k in (1, 0)
+    )
+    counts = np.histogram2d(points[:, 1], points[:, 0], list(edges))[0]
+    return Grid((FREE * 0.4**counts).astype(np.uint8)[::-1].copy(), cell, corner, (0, 2), "units")
+
+
 def write_grid(grid: Grid, image: Path) -> None:
     """The PNG, and beside it a world file for GIS programs and a YAML file for ROS's map_server."""
     with replacing(image) as draft:
         draft.write_bytes(cv2.imencode(".png", grid.pixels)[1].tobytes())
+    if grid.unit != "m":  # neither has a use for a picture without a scale
+        return
     left, _, bottom, top = grid.extent
     cell = grid.cell_m
     write_text(image.with_suffix(".pgw"), f"{cell}\n0\n0\n{-cell}\n{left + cell / 2}\n{top - cell / 2}\n")

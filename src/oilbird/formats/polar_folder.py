@@ -8,6 +8,7 @@ from typing import get_args
 import numpy as np
 
 from oilbird.errors import InputError
+from oilbird.formats.cameras import plain
 from oilbird.formats.folders import (
     GNSS_TABLES,
     IMU_TABLES,
@@ -43,6 +44,8 @@ def recognises(path: Path) -> bool:
 
 
 def read(path: Path, request: Request) -> Recording:
+    if plain.is_a_camera(path, request):
+        return plain.read(path, request)
     root, folder = _locate(path)
     notes: list[str] = []
     images = scan_images(folder, notes)
@@ -65,7 +68,8 @@ def read(path: Path, request: Request) -> Recording:
         tables[f"radar.{stated.name}"] |= {"metres_per_bin": None} | layout_table(layout)
         raise IncompleteRigError(
             f"{folder} holds {len(images)} images from an unknown radar; give its metres_per_bin in "
-            f"{stated.file or root / 'rig.toml'} or with --rig. `oilbird info` prints such a file",
+            f"{stated.file or root / 'rig.toml'} or with --rig. `oilbird info` prints such a file. "
+            "If they are a camera's, give its camera_info YAML file with --rig",
             tables,
             notes,
         )

@@ -3,10 +3,13 @@
 import re
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from oilbird.errors import InputError
+from oilbird.formats.cameras.calibration import reading_calibration
+from oilbird.formats.cameras.recording import FrameSource, ImageSource
 from oilbird.formats.folders import drive_root, note_absent, scan_images
 from oilbird.formats.logs import ImuLog, track_from_fixes
 from oilbird.formats.png import last_number
@@ -14,7 +17,7 @@ from oilbird.formats.polar_image import PolarLayout
 from oilbird.formats.polar_recording import PolarRecording, PolarSource
 from oilbird.formats.recording import Recording, Request
 from oilbird.geometry import Array
-from oilbird.sensors import GnssTrack, SpinningRadar
+from oilbird.sensors import LOOKING_FORWARD, Camera, GnssTrack, SpinningRadar
 
 # The bin size is the data set's. The next three are where self-calibration settles, from the radar alone.
 RADAR = SpinningRadar(
@@ -27,6 +30,8 @@ RADAR = SpinningRadar(
 LAYOUT = PolarLayout(beams="columns")
 
 _SCANS = "Navtech_Polar"
+_CAMERA, _CALIBRATION = "zed_left", "default-calib.yaml"
+_LENS_KEYS = ("fx", "fy", "cx", "cy", "k1", "k2", "p1", "p2", "k3")
 _SAMPLES = "GPS_IMU_Twist"
 # The digits after the point count nanoseconds and have no leading zeros: 7.15000 is 7.000015 s.
 _INDEX_LINE = re.compile(r"frame:\s*(\d+)\s+time:\s*(\d{1,10})\.(\d{1,9})\b", re.IGNORECASE)
@@ -61,6 +66,31 @@ def read(path: Path, request: Request) -> Recording:
     )
 
 
+def camera_frames(root: Path, notes: list[str]) -> FrameSource | None:
+    """The left camera, if the SDK's calibration file has been put in the drive's folder."""
+    if not (root / _CAMERA).is_dir():
+        return None
+    source = ImageSource("RADIATE", root, *_indexed_scans(root, notes, _CAMERA), notes)
+    if (root / _CALIBRATION).is_file():
+        with reading_calibration(root / _CALIBRATION) as stated:
+            source.camera = _camera(stated["left_cam_calib"])
+    return source
+
+
+def _camera(values: dict[str, Any]) -> Camera:
+    """It stands by, as its clock is not the radar's."""
+    from scipy.spatial.transform import Rotation
+
+    mount = LOOKING_FORWARD.copy()
+    mount[:3, :3] = (
+        mount[:3, :3] @ Rotation.from_euler("XYZ", -np.array(values["R"]), degrees=True).as_matrix()
+    )
+    mount[:3, 3] = mount[:3, :3] @ values["T"]
+    fx, fy, cx, cy, *distortion = (float(values[key]) for key in _LENS_KEYS)
+    width, height = values["res"]
+    return Camera(width, height, fx, fy, cx, cy, distortion, T_body_sensor=mount, standby=True)
+
+
 def _read_index(path: Path) -> dict[int, int]:
     """Nanoseconds by frame number, in the order of the frames."""
     try:
@@ -72,13 +102,13 @@ def _read_index(path: Path) -> dict[int, int]:
     return dict(sorted((int(frame), int(seconds) * 10**9 + int(ns)) for frame, seconds, ns in lines))
 
 
-def _indexed_scans(root: Path, notes: list[str]) -> tuple[list[Path], Array]:
-    present = {float(last_number(image) or -1): image for image in scan_images(root / _SCANS, notes)}
-    index_file = root / f"{_SCANS}.txt"
+def _indexed_scans(root: Path, notes: list[str], name: str = _SCANS) -> tuple[list[Path], Array]:
+    present = {float(last_number(image) or -1): image for image in scan_images(root / name, notes)}
+    index_file = root / f"{name}.txt"
     index = _read_index(index_file)
     frames = [frame for frame in index if frame in present]
     if not frames:
-        raise InputError(f"no scans were found in {root / _SCANS} that {index_file.name} lists")
+        raise InputError(f"no scans were found in {root / name} that {index_file.name} lists")
     note_absent(notes, index_file, len(index) - len(frames))
     if unlisted := len(present) - len(frames):
         notes.append(f"Images without a time in {index_file.name} are ignored: {unlisted}.")

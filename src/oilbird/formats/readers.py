@@ -15,8 +15,9 @@ ENTRY_POINT_GROUP = "oilbird.readers"
 DATA_SET_READERS = (
     *("radiate", "boreas", "oxford", "mulran"),
     *("points.radarscenes", "points.nuscenes", "points.delft"),
+    *("cameras.kitti", "cameras.euroc", "cameras.tum"),
 )
-GENERAL_READERS = ("ros.radars", "polar_folder", "points.pcd", "points.detections")
+GENERAL_READERS = ("ros.radars", "polar_folder", "points.pcd", "points.detections", "cameras.plain")
 
 
 class Reader(Protocol):
@@ -35,14 +36,18 @@ def open_recording(
     jump: int = 0,
     n_scans: int | None = None,
     imu: bool = True,
+    camera: bool = True,
     topic: str | Sequence[str] | None = None,
 ) -> Recording:
     """Open `n_scans` scans, starting `jump` scans in.
 
     A rig file overrides the values that it states; a `Rig` replaces the recording's own.
-    `topic` chooses among several radars.
+    `topic` chooses among several radars or cameras.
     """
-    request = Request(rig, jump, n_scans, imu, (topic,) if isinstance(topic, str) else tuple(topic or ()))
+    from oilbird.formats.cameras.beside_radar import with_camera
+
+    topics = (topic,) if isinstance(topic, str) else tuple(topic or ())
+    request = Request(rig, jump, n_scans, imu, topics, camera)
     # Links are not resolved: a drive's radar folder is often a link to another disk.
     location = Path(os.path.abspath(path))  # noqa: PTH100
     if not location.exists():
@@ -52,10 +57,11 @@ def open_recording(
         if reader.recognises(location):
             recording = reader.read(location, request)
             recording.notes += broken_plugins
-            return recording
+            return with_camera(recording, request) if isinstance(recording, Recording) else recording
     advice = (
         "give a ROS bag, one drive of Oxford, Boreas, MulRan, RADIATE, RadarScenes, nuScenes or "
-        "View-of-Delft, a folder of polar PNG images or of PCD files, or a CSV of detections"
+        "View-of-Delft, KITTI, EuRoC or TUM, a folder of polar or camera images or of PCD files, a video, "
+        "or a CSV of detections"
     )
     raise InputError(". ".join([f"no scans were found in {path}; {advice}", *broken_plugins]))
 

@@ -24,6 +24,8 @@ class Request:
     n_scans: int | None = None
     imu: bool = True
     topics: tuple[str, ...] = ()
+    camera: bool = True
+    """Whether to read a camera that comes with a radar."""
 
     def __post_init__(self) -> None:
         if self.jump < 0 or (self.n_scans is not None and self.n_scans < 1):

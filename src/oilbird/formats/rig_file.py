@@ -3,7 +3,7 @@
 import tomllib
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
@@ -18,7 +18,7 @@ from oilbird.formats.polar_image import (
     SweepInstant,
 )
 from oilbird.geometry import Array
-from oilbird.sensors import Imu, PointRadar, Rig, SpinningRadar
+from oilbird.sensors import LOOKING_FORWARD, Camera, Imu, PointRadar, Rig, SpinningRadar
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
@@ -57,6 +57,8 @@ class SensorTable(_Table):
         changes = self.model_dump(include=names, exclude_none=True)
         if isinstance(values, SpinningRadar | PointRadar | Imu):
             changes["T_body_sensor"] = self._mount(values.T_body_sensor)
+        if isinstance(values, Camera):
+            changes["T_body_sensor"] = self._mount(values.T_body_sensor @ LOOKING_FORWARD.T) @ LOOKING_FORWARD
         return replace(values, **changes)
 
     def _mount(self, default: Array) -> Array:
@@ -117,8 +119,28 @@ class ImuTable(SensorTable):
     gyro_bias_walk: float | None = Field(default=None, gt=0, description="rad/s/sqrt(s)")
 
 
+class CameraTable(SensorTable):
+    """Its rotation is that of a frame with x along the lens and z up the image, so zeros look forward."""
+
+    images: str | None = Field(default=None, description="a folder or a video, from the recording's folder")
+    calibration: str | None = Field(default=None, description="a camera_info YAML file, from the same folder")
+    width: int | None = Field(default=None, gt=0, description="of the images that were calibrated")
+    height: int | None = Field(default=None, gt=0, description="likewise")
+    fx: float | None = Field(default=None, gt=0, description="focal length, in pixels")
+    fy: float | None = Field(default=None, gt=0, description="the same as fx if left out")
+    cx: float | None = Field(default=None, description="principal point; the middle if left out")
+    cy: float | None = Field(default=None, description="likewise")
+    model: Literal["pinhole", "fisheye"] | None = Field(default=None, description='"pinhole" or "fisheye"')
+    distortion: list[float] | None = Field(
+        default=None, max_length=8, description="k1, k2, p1, p2, k3, ...; k1 to k4 for a fisheye"
+    )
+    rate_hz: float | None = Field(default=None, gt=0, description="for frames that have no times")
+    standby: bool | None = Field(default=None, description="act only where the radar cannot track")
+
+
 class RigFile(_Table):
     radar: dict[str, RadarTable] = {}
+    camera: dict[str, CameraTable] = Field(default={}, max_length=1)
     imu: ImuTable = ImuTable()
 
 
@@ -150,16 +172,22 @@ def _problem(detail: Any) -> str:
         return f"unknown key {key}"
     if detail["type"] == "model_type" and key.startswith("radar."):
         return "a radar's keys belong under a name, such as [radar.front]"
+    if detail["type"] == "model_type" and key.startswith("camera."):
+        return "a camera's keys belong under a name, such as [camera.front]"
     return f"{key}: {detail['msg'].removeprefix('Value error, ')}"
 
 
 def rig_tables(rig: Rig) -> dict[str, Any]:
     """The keys and values of each table, by its heading."""
     tables = {f"radar.{name}": _sensor_table(radar) for name, radar in rig.radars.items()}
+    if rig.camera:
+        level = replace(rig.camera, T_body_sensor=rig.camera.T_body_sensor @ LOOKING_FORWARD.T)
+        mounting = () if rig.radars else ("position", "roll_pitch_yaw_deg", "standby")
+        tables["camera.main"] = {key: v for key, v in _sensor_table(level).items() if key not in mounting}
     return tables | ({"imu": _sensor_table(rig.imu)} if rig.imu else {})
 
 
-def _sensor_table(sensor: SpinningRadar | PointRadar | Imu) -> dict[str, Any]:
+def _sensor_table(sensor: SpinningRadar | PointRadar | Imu | Camera) -> dict[str, Any]:
     from scipy.spatial.transform import Rotation
 
     table = dict(vars(sensor))
@@ -175,7 +203,7 @@ def format_rig_file(tables: dict[str, Any]) -> str:
     """TOML with a comment on each key. A value of None becomes a line to fill in."""
     import json  # its numbers, strings, booleans and lists are spelled as TOML's are
 
-    keys = RadarTable.model_fields | ImuTable.model_fields
+    keys = RadarTable.model_fields | ImuTable.model_fields | CameraTable.model_fields
     lines = []
     for heading, table in tables.items():
         kind, _, name = heading.partition(".")

@@ -41,7 +41,8 @@ def write_drive_report(
         findings=findings.sensor_findings(summary),
         map=_map(grid, estimates, evaluation, solution),
         errors=evaluation and _errors(evaluation, start_ns),
-        speed=_speed(seconds, estimates),
+        speed=_speed(seconds, estimates, grid.unit),
+        unit=grid.unit,
         timing=embedded(timing),
         loops=_loops(solution, seconds, estimates) if solution else None,
     )
@@ -52,20 +53,26 @@ def _map(
 ) -> str:
     axes = map_chart(grid)
     used = [estimate for estimate in estimates if estimate.status is not Status.SKIPPED]
-    track = np.array([e.T_world_body[:2, 3] if e.placed else [np.nan] * 2 for e in used]).reshape(-1, 2)
+    plane = list(grid.axes)
+    track = np.array([e.T_world_body[plane, 3] if e.placed else [np.nan] * 2 for e in used]).reshape(-1, 2)
     if evaluation:
         reference = se3.transform(
             np.linalg.inv(evaluation.T_reference_estimate), evaluation.reference_positions
         )
         axes.plot(
-            *reference[:, :2].T, color=RED, linewidth=1, linestyle="--", label="Reference, aligned", zorder=3
+            *reference[:, plane].T,
+            color=RED,
+            linewidth=1,
+            linestyle="--",
+            label="Reference, aligned",
+            zorder=3,
         )
     if solution and solution.loops and not solution.georeference:
-        odometry = np.array([estimate.T_odom_body[:2, 3] for estimate in used])
+        odometry = np.array([estimate.T_odom_body[plane, 3] for estimate in used])
         axes.plot(*odometry.T, color=GREY, linewidth=1, label="Before loops")
     axes.plot(*track.T, color=BLUE, linewidth=1.8, label="Estimate")
     if solution:
-        draw_loops(axes, solution.map.loops, solution.map.T_world_submap)
+        draw_loops(axes, solution.map.loops, solution.map.T_world_submap, grid.axes)
     for status in (Status.DEGENERATE, Status.COASTING):
         if (marked := np.array([estimate.status is status for estimate in used], bool)).any():
             axes.plot(*track[marked].T, ".", color=MARKS[status], label=status.capitalize())
@@ -82,8 +89,8 @@ def _errors(evaluation: Evaluation, start_ns: int) -> str:
     return embedded(axes)
 
 
-def _speed(seconds: Array, estimates: list[Estimate]) -> str:
-    axes = chart(2.2, TIME, "Speed, m/s")
+def _speed(seconds: Array, estimates: list[Estimate], unit: str) -> str:
+    axes = chart(2.2, TIME, f"Speed, {unit}/s")
     speeds = np.array([np.linalg.norm(estimate.velocity[:3]) for estimate in estimates])
     axes.plot(seconds, speeds, color=BLUE, linewidth=1)
     for status, colour in MARKS.items():

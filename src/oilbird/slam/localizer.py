@@ -11,7 +11,7 @@ from oilbird.estimate import Estimate, Status, as_trajectory, in_order
 from oilbird.geometry import Array, Trajectory, se3
 from oilbird.protocols import FrontEnd
 from oilbird.sensors import Measurement, Rig
-from oilbird.slam.front_ends import front_end_for
+from oilbird.slam.front_ends import front_end_for, settings_for
 from oilbird.slam.map import Map
 from oilbird.slam.prior_maps import PriorMap, SavedMap
 from oilbird.slam.recognition import are_close
@@ -36,7 +36,11 @@ class Localizer:
         settings: Settings | None = None,
         near: Sequence[float] | None = None,
     ) -> None:
-        self._front = front_end_for(rig, settings or Settings()) if isinstance(rig, Rig) else rig
+        settings = (
+            settings_for(map, settings or Settings()) if isinstance(map, Map) else settings or Settings()
+        )
+        self._front = front_end_for(rig, settings) if isinstance(rig, Rig) else rig
+        self._drift = self._front.drift
         self._map = SavedMap(map, self._front) if isinstance(map, Map) else map
         self._near = None if near is None else np.array(near, float)
         if self._near is not None and (self._near.shape != (2,) or not np.isfinite(self._near).all()):
@@ -83,7 +87,7 @@ class Localizer:
         return self._front.findings()
 
     def _predict(self, odometry: Estimate) -> None:
-        last, drift = self._estimates[-1] if self._estimates else odometry, self._front.drift
+        last, drift = self._estimates[-1] if self._estimates else odometry, self._drift
         metres = float(np.linalg.norm(odometry.T_odom_body[:3, 3] - last.T_odom_body[:3, 3]))
         # A kidnapping looks like a poor match, so only unbroken tracking may stand in for the map.
         self._coasted += metres / drift.submap_length if odometry.status is Status.TRACKED else np.inf
@@ -98,12 +102,12 @@ class Localizer:
         surroundings = self._map.around(predicted)
         if surroundings is None or (view := self._front.view(wide=False)) is None:
             return False
-        target, T_world_target = surroundings
+        (target, T_world_target), self._drift = surroundings, self._front.drift.at(view)
         match = target.refine(view, np.linalg.solve(T_world_target, predicted))
         if match is None:
             return False
         measured = T_world_target @ match.T_target_source
-        if not are_close(predicted, measured, GATE_SHARE * self._front.drift.submap_length, GATE_RAD):
+        if not are_close(predicted, measured, GATE_SHARE * self._drift.submap_length, GATE_RAD):
             return False
 
         if self._covariance is None:

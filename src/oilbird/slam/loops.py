@@ -11,6 +11,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import dijkstra
 
 from oilbird.geometry import Array, se3
+from oilbird.protocols import Drift
 from oilbird.slam.graph import Edge
 from oilbird.slam.recognition import Places, Sighting, are_close, has_rival
 
@@ -34,8 +35,8 @@ REPEATS_WITHIN = 20  # submap lengths of a twin, where only a tight gate can tel
 
 
 class LoopCloser:
-    def __init__(self, places: Places, submap_length: float) -> None:
-        self._places, self._length = places, submap_length
+    def __init__(self, places: Places, drift: Drift) -> None:
+        self._places, self._drift, self._length = places, drift, drift.submap_length
         self._slack = np.zeros(0)  # how far each node may truly be from where the newest one expects it
         self._links: list[tuple[int, int, float]] = []
         self._repetitive: list[int] = []
@@ -45,6 +46,7 @@ class LoopCloser:
     def add(self, poses: Array, slack_m: float) -> list[Loop]:
         """Look for loops to the newest place. `slack_m` bounds the odometry's error since the one before."""
         newest = len(poses) - 1
+        self._length = self._drift.at(self._places.submaps[newest]).submap_length
         self._slack = np.append(self._slack + slack_m, 0.0)
         if newest:
             self._links.append((newest - 1, newest, slack_m))

@@ -50,6 +50,7 @@ def _join(base: Map, other: Map) -> Map | None:
     if not (base.submaps and other.submaps):
         return None
     describer, registrar, drift = recogniser_for(base)
+    drift = drift.at(other.submaps[len(other.submaps) // 2])
     places, shift = Places(describer, registrar, len(base.submaps)), len(base.submaps)
     places.extend(base.submaps, base.descriptors)
     poses = np.concatenate([base.T_world_submap, other.T_world_submap])

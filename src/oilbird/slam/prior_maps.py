@@ -37,13 +37,15 @@ class SavedMap:
         self._poses, self._front = map_.T_world_submap, front
         self._places = Places(front.describer, front.registrar, len(map_.submaps))
         self._places.extend(map_.submaps, map_.descriptors)
+        self._lengths = np.array([front.drift.at(submap).submap_length for submap in map_.submaps])
+        self._lengths *= se3.scale(self._poses) if map_.group == "Sim3" else 1
         self._neighbourhood = lru_cache(maxsize=2)(self._gather)
 
     def find(self, view: Submap, near: Array | None) -> Array | None:
         among = None
         if near is not None:
             distances = np.linalg.norm(self._poses[:, :2, 3] - near, axis=1)
-            among = np.flatnonzero(distances <= NEAR_M + self._front.drift.submap_length)
+            among = np.flatnonzero(distances <= NEAR_M + self._lengths)
         sighting = self._places.recognise(view, self._poses, TRIES, among)
         return sighting.T_world_source if sighting else None
 
@@ -67,4 +69,4 @@ class SavedMap:
         )
 
     def _distances(self, pose: Array) -> Array:
-        return np.linalg.norm(self._poses[:, :3, 3] - pose[:3, 3], axis=1) / self._front.drift.submap_length
+        return np.linalg.norm(self._poses[:, :3, 3] - pose[:3, 3], axis=1) / self._lengths

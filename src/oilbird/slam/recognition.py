@@ -51,9 +51,10 @@ class Places:
 
 
 def has_rival(best: Sighting, others: Iterable[Sighting]) -> bool:
+    metres = SAME_POSE_M * best.registration.unit
     return any(
         other.registration.quality > RIVAL_QUALITY * best.registration.quality
-        and not are_close(other.T_world_source, best.T_world_source, SAME_POSE_M, SAME_POSE_RAD)
+        and not are_close(other.T_world_source, best.T_world_source, metres, SAME_POSE_RAD)
         for other in others
     )
 

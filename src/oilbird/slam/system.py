@@ -41,7 +41,7 @@ class Slam:
         self._front = front = front_end_for(rig, settings) if isinstance(rig, Rig) else rig
         self._places = Places(front.describer, front.registrar)
         self._graph = LiveGraph(front.group)
-        self._closer = LoopCloser(self._places, front.drift.submap_length) if settings.loops else None
+        self._closer = LoopCloser(self._places, front.drift) if settings.loops else None
         self._live: list[Estimate] = []
         self._skipped: list[tuple[int, Estimate]] = []
         self._loops: list[Loop] = []
@@ -103,15 +103,15 @@ class Slam:
         self._loops += loops
         for loop in loops:
             self._graph.add_loop(loop.edge)
-        if any(
-            loop.evidence["correction_m"] > WORTH_SOLVING * self._front.drift.submap_length for loop in loops
-        ):
+        worth_solving = WORTH_SOLVING * self._front.drift.at(submap).submap_length
+        if any(loop.evidence["correction_m"] > worth_solving for loop in loops):
             self._graph.solve()
             self._T_world_odom = self._graph.poses[-1] @ np.linalg.inv(T_odom_submap)
 
     def _odometry_edge(self, history: list[Estimate], node: int) -> tuple[Edge, float]:
         """From the node before, and a bound on its error in position."""
-        drift, submaps = self._front.drift, self._places.submaps
+        submaps = self._places.submaps
+        drift = self._front.drift.at(submaps[node])
         stretch = history[submaps[node - 1].scan : submaps[node].scan + 1]
         metres = sum(
             np.linalg.norm(b.T_odom_body[:3, 3] - a.T_odom_body[:3, 3]) for a, b in pairwise(stretch)
@@ -131,13 +131,14 @@ class Slam:
         in_odom = np.array([estimate.T_odom_body for estimate in history]).reshape(-1, 4, 4)
         anchors = np.array([submap.scan for submap in submaps], int)
         odometry = [self._odometry_edge(history, node)[0] for node in range(1, len(submaps))]
+        breaks = np.array([front.group == "Sim3" and e.status is Status.LOST for e in history])
 
         nodes, in_world, loops, georeference = in_odom[anchors], in_odom, self._loops, None
         if loops:
             start = nodes[0] @ np.linalg.solve(self._graph.poses[0], self._graph.poses)
             nodes, kept = optimise(front.group, start, odometry, [loop.edge for loop in loops])
             loops = [loop for loop, keep in zip(loops, kept, strict=True) if keep]
-            in_world = _carry(in_odom, anchors, nodes)
+            in_world = _carry(in_odom, anchors, nodes, breaks)
         edges = [loop.edge for loop in loops]
         if self._gnss:
             if not len(nodes):
@@ -147,7 +148,7 @@ class Slam:
             nodes, _ = optimise(
                 front.group, georeference.T_enu_world @ nodes, odometry, edges, georeference.fixes
             )
-            in_world = _carry(in_odom, anchors, nodes)
+            in_world = _carry(in_odom, anchors, nodes, breaks)
 
         descriptors = self._places.index.descriptors.copy()
         map_ = Map(
@@ -159,11 +160,14 @@ class Slam:
         return Solution(estimates, map_, loops, georeference)
 
 
-def _carry(in_odom: Array, anchors: Array, nodes: Array) -> Array:
-    """Move every scan with the nodes on either side of it, in proportion to the distance driven."""
+def _carry(in_odom: Array, anchors: Array, nodes: Array, breaks: Array) -> Array:
+    """Move every scan with the nodes on either side of it, in proportion to the distance driven.
+
+    A camera starts afresh at each break, so a node on the far side of one has no say.
+    """
     corrections = nodes @ np.linalg.inv(in_odom[anchors])
     steps = np.linalg.norm(np.diff(in_odom[:, :3, 3], axis=0, prepend=in_odom[:1, :3, 3]), axis=1)
-    driven = np.cumsum(steps + 1e-6)
+    driven = np.cumsum(steps + 1e-6 + 1e4 * steps.sum() * breaks)
     place = np.interp(driven, driven[anchors], np.arange(len(anchors)))
     before, after = np.floor(place).astype(int), np.ceil(place).astype(int)
     return se3.blend(corrections[before] @ in_odom, corrections[after] @ in_odom, place - before)

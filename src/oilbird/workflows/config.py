@@ -12,7 +12,7 @@ from oilbird.errors import InputError
 from oilbird.files import StrPath, write_text
 from oilbird.slam.settings import Settings
 
-PATHS = ("rig", "chirp")
+PATHS = ("rig", "chirp", "model")
 """In a config file these are relative to that file."""
 
 
@@ -23,8 +23,12 @@ class Config(Settings):
     topic: str | tuple[str, ...] | None = None
     chirp: Path | None = None
     board: str | None = None
+    camera: bool = True
+    """Whether to read a camera that comes with a radar."""
     gnss: bool = False
     labels: bool = False
+    gamma: float = Field(default=1.0, ge=0.05, le=20)
+    """Raise each image's brightness, from 0 to 1, to this power first: the exposure test."""
     near: tuple[float, float] | None = None
     threads: int = Field(default=2, ge=1)
     """The estimator has one, and the others decode ahead. Results do not depend on it."""
@@ -49,7 +53,13 @@ def resolve(config: StrPath | Config | None, **flags: Any) -> Config:
             f"{source}{'; '.join(problems)}. A result's config.toml lists every setting"
         ) from None
     paths = {name: path.absolute() for name, path in resolved if isinstance(path, Path)}
+    if _names_a_file(resolved.features):
+        resolved = resolved.model_copy(update={"features": str(Path(str(resolved.features)).absolute())})
     return resolved.model_copy(update=paths)
+
+
+def _names_a_file(features: Any) -> bool:
+    return str(features).lower().endswith(".onnx")
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -58,6 +68,8 @@ def _read(path: Path) -> dict[str, Any]:
     except ValueError as error:
         raise InputError(f"{path} is not TOML in UTF-8: {error}") from error
     beside = {name: path.parent / values[name] for name in PATHS if isinstance(values.get(name), str)}
+    if _names_a_file(values.get("features")):
+        values["features"] = str(path.parent / values["features"])
     return values | beside
 
 

@@ -16,7 +16,7 @@ from oilbird.estimate import Estimate, Status, as_trajectory
 from oilbird.files import StrPath, write_text
 from oilbird.formats import Recording
 from oilbird.geometry import Trajectory, format_time
-from oilbird.sensors import Measurement, UnreadableScan
+from oilbird.sensors import Image, Measurement, UnreadableScan
 from oilbird.workflows.config import Config
 from oilbird.workflows.opening import open_recording
 from oilbird.workflows.progress import Stopwatch, deferred_interrupt, progress_bar
@@ -55,6 +55,7 @@ def opened(recording: StrPath | Recording, config: Config) -> Recording:
         jump=config.jump,
         n_scans=config.n_scans,
         imu=config.imu,
+        camera=config.camera,
         topic=config.topic,
         chirp=config.chirp,
         board=config.board,
@@ -87,6 +88,8 @@ def feed(
 
         try:
             for measurement in recording.stream(config.threads):
+                if isinstance(measurement, Image) and config.gamma != 1:
+                    measurement = exposed(measurement, config.gamma)
                 estimate = stopwatch.call(add, measurement)
                 spent_ms += stopwatch.last_ms
                 if isinstance(measurement, UnreadableScan):
@@ -108,6 +111,11 @@ def feed(
     return Feed(milliseconds, unreadable, interrupted.is_set())
 
 
+def exposed(image: Image, gamma: float) -> Image:
+    curve = np.rint(255 * np.linspace(0, 1, 256) ** gamma).astype(np.uint8)
+    return Image(image.time_ns, cv2.LUT(image.pixels, curve))
+
+
 def write_scans(estimates: list[Estimate], folder: Path) -> Trajectory:
     trajectory = as_trajectory(estimates)
     trajectory.save(folder / POSES)
@@ -125,10 +133,18 @@ def _scan_row(estimate: Estimate) -> str:
 def score(trajectory: Trajectory, recording: Recording) -> metrics.Evaluation | None:
     reference = recording.reference()
     try:
+        if reference and not recording.rig.radars:
+            return _score_camera(trajectory, reference)
         return metrics.evaluate(trajectory, reference, clock_offset="auto") if reference else None
     except InputError as error:
         recording.notes.append(f"The reference could not be used: {error}")
         return None
+
+
+def _score_camera(trajectory: Trajectory, reference: Trajectory) -> metrics.Evaluation:
+    if not len(trajectory) or not np.ptp(trajectory.positions, axis=0).any():
+        raise InputError("no translation was measured, so there is no path to compare with it")
+    return metrics.evaluate(trajectory, reference, scale=True)
 
 
 def summarise(

@@ -7,6 +7,8 @@ import numpy as np
 
 from oilbird.files import StrPath
 from oilbird.formats import Recording
+from oilbird.formats.cameras.beside_radar import RadarAndCamera
+from oilbird.formats.cameras.recording import CameraRecording
 from oilbird.formats.points.recording import PointRecording
 from oilbird.formats.recording import IncompleteRigError
 from oilbird.formats.rig_file import format_rig_file
@@ -24,7 +26,7 @@ def describe(path: StrPath, *, jump: int = 0, **reading: Any) -> str:
     try:
         recording = open_recording(path, jump=jump, **reading)
     except IncompleteRigError as error:
-        summary = [f"{path} does not say enough about its radars. Fill in {_unknown(error.tables)} below."]
+        summary = [f"{path} does not say enough about its {_unknown(error.tables)} below."]
         intervals, notes, tables = [], error.notes, error.tables
     else:
         summary = [f"{label:<10} {text}" for label, text in _summary(recording)]
@@ -43,10 +45,18 @@ def describe(path: StrPath, *, jump: int = 0, **reading: Any) -> str:
 
 def _unknown(tables: dict[str, Any]) -> str:
     first = next(iter(tables.values()))
-    return "metres_per_bin" if "metres_per_bin" in first else "each position and roll_pitch_yaw_deg"
+    if "fx" in first:
+        return "camera. Fill in its calibration"
+    keys = "metres_per_bin" if "metres_per_bin" in first else "each position and roll_pitch_yaw_deg"
+    return f"radars. Fill in {keys}"
 
 
 def _intervals(recording: Recording, jump: int) -> list[str]:
+    if isinstance(recording, RadarAndCamera):
+        return _intervals(recording.radar, jump)
+    if isinstance(recording, CameraRecording) and recording.scan_count > 2:
+        period_s = np.median(np.diff(recording.scan_times_ns)) / 1e9
+        return long_intervals(recording.scan_times_ns, period_s, first_scan=jump) if period_s else []
     if isinstance(recording, PointRecording):
         return [
             f"{name}: {line}"
@@ -84,6 +94,10 @@ def _section(title: str, lines: list[str]) -> list[str]:
 def _summary(recording: Recording) -> Iterator[tuple[str, str]]:
     yield "Recording", f"{recording.path} ({recording.format})"
     yield "Scans", _span(recording.scan_times_ns)
+    if camera := recording.rig.camera:
+        frames = recording.camera if isinstance(recording, RadarAndCamera) else recording
+        yield "Camera", f"{camera.width} x {camera.height}, {camera.model}; {_span(frames.scan_times_ns)}"
+    recording = recording.radar if isinstance(recording, RadarAndCamera) else recording
     for name, radar in recording.rig.radars.items():
         if isinstance(radar, SpinningRadar):
             yield "Radar", _spinning_radar(recording, radar)

@@ -15,6 +15,7 @@ def open_recording(
     jump: int = 0,
     n_scans: int | None = None,
     imu: bool = True,
+    camera: bool = True,
     topic: str | Sequence[str] | None = None,
     chirp: StrPath | None = None,
     board: StrPath | None = None,
@@ -28,12 +29,16 @@ def open_recording(
         from oilbird.workflows.capture import open_capture
 
         return open_capture(path, chirp, board, rig=rig, jump=jump, n_scans=n_scans)
-    return formats.open_recording(path, rig=rig, jump=jump, n_scans=n_scans, imu=imu, topic=topic)
+    return formats.open_recording(
+        path, rig=rig, jump=jump, n_scans=n_scans, imu=imu, camera=camera, topic=topic
+    )
 
 
 def _is_capture(path: Path) -> bool:
+    if path.is_dir():
+        return any(path.glob("*.cfg")) and any(path.glob("adc*.bin"))
     if not path.is_file() or path.suffix.lower() in (".bag", ".mcap", ".db3"):
         return False
     from oilbird.formats.ti import UartLog
 
-    return path.suffix.lower() == ".bin" or UartLog.recognises(path)
+    return path.suffix.lower() in (".bin", ".npy") or UartLog.recognises(path)

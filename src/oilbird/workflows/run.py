@@ -34,6 +34,8 @@ def run(
         raise InputError(f"{recording.path} has no usable GPS; run it without --gnss")
     if config.labels and not any(isinstance(radar, PointRadar) for radar in recording.rig.radars.values()):
         raise InputError(f"{recording.path} has no Doppler points to label; run it without --labels")
+    if (config.features or config.gamma != 1) and not recording.rig.camera:
+        raise InputError(f"{recording.path} has no camera; run it without --features and --gamma")
     slam = Slam(recording.rig, config)
     folder = ResultFolder(output, recording.name)
     config.save(folder.draft / "config.toml")

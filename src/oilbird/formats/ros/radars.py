@@ -9,16 +9,20 @@ from pathlib import Path
 import numpy as np
 
 from oilbird.errors import InputError
+from oilbird.formats.cameras.bag import BagFrames, image_topics
+from oilbird.formats.cameras.calibration import YAML_SUFFIXES
+from oilbird.formats.cameras.recording import CameraRecording
 from oilbird.formats.logs import ImuLog, first_of_each_stamp, in_order, track_from_fixes
 from oilbird.formats.points.columns import Columns, has_doppler
 from oilbird.formats.points.recording import Channel, PointRecording, PointSource, sample_rows
 from oilbird.formats.recording import Recording, Request
+from oilbird.formats.rig_file import stated_rig
 from oilbird.formats.ros.bag import Bag, Message, bag_parts
 from oilbird.formats.ros.clouds import CLOUD_TYPES, cloud_columns
 from oilbird.formats.ros.stamps import Clock, Stamps
 from oilbird.formats.ros.transforms import StaticFrames, pose_matrix
 from oilbird.geometry import Trajectory
-from oilbird.sensors import GnssTrack, Imu
+from oilbird.sensors import GnssTrack, Imu, Rig
 
 LOOK_AT = 50  # messages of a topic, for one that shows its fields
 
@@ -28,15 +32,47 @@ def recognises(path: Path) -> bool:
 
 
 def read(path: Path, request: Request) -> Recording:
-    return PointRecording(BagSource(path.parent if path.name == "metadata.yaml" else path, request))
+    bag = Bag(path.parent if path.name == "metadata.yaml" else path)
+    cameras = {topic.strip("/") for topic in image_topics(bag)}
+    asked = {topic.strip("/") for topic in request.topics}
+    if asked & cameras and asked - cameras:
+        raise InputError(
+            "to use a camera with a radar, give its topic and mount in the rig file, not with -t"
+        )
+    if cameras and (asked & cameras or not (asked or _has_radar(bag, request))):
+        return CameraRecording(BagFrames(bag, request), request)
+    return PointRecording(BagSource(bag, request))
+
+
+def _has_radar(bag: Bag, request: Request) -> bool:
+    if isinstance(request.rig, Rig):
+        return bool(request.rig.radars)
+    if Path(request.rig or "").suffix.lower() in YAML_SUFFIXES:
+        return False
+    stated = stated_rig(request.rig, [], bag.path if bag.path.is_dir() else bag.path.parent)
+    return bool(stated.radar) or any(
+        has_doppler(_first_look(bag, topic)[1]) for topic in bag.topics(*CLOUD_TYPES)
+    )
+
+
+def _first_look(bag: Bag, topic: str) -> tuple[str, list[str]]:
+    frame, fields = "", list[str]()
+    for _, message in zip(range(LOOK_AT), bag.messages([topic]), strict=False):
+        with suppress(InputError):
+            cloud = bag.decode(message)
+            frame, columns = cloud.header.frame_id, cloud_columns(cloud)
+            fields = list(columns) or fields
+            if any(map(len, columns.values())):
+                break
+    return frame, fields
 
 
 class BagSource(PointSource):
     """One pass finds every stamp, so that the second can hand the scans on in time order."""
 
-    def __init__(self, path: Path, request: Request) -> None:
-        super().__init__(path, request)
-        self._bag = bag = Bag(path)
+    def __init__(self, bag: Bag, request: Request) -> None:
+        super().__init__(bag.path, request)
+        self._bag = bag
         self.format = f"ROS {1 if bag.ros1 else 2} bag"
         frames = self._radar_frames()
         self._imu_topic = self._choose_imu()  # even when it is not wanted, as it may hold the only clock
@@ -131,7 +167,7 @@ class BagSource(PointSource):
         own_fields = {table.doppler_field for table in tables}
         frames, others = {}, []
         for topic in self._bag.topics(*CLOUD_TYPES):
-            frame, fields = self._first_look(topic)
+            frame, fields = _first_look(self._bag, topic)
             if has_doppler(fields) or topic.strip("/") in asked or own_fields.intersection(fields):
                 frames[topic] = frame
             else:
@@ -147,17 +183,6 @@ class BagSource(PointSource):
                 f"no scans were found in {self.path}, which holds {found}; record {' or '.join(CLOUD_TYPES)}"
             )
         return frames
-
-    def _first_look(self, topic: str) -> tuple[str, list[str]]:
-        frame, fields = "", list[str]()
-        for _, message in zip(range(LOOK_AT), self._bag.messages([topic]), strict=False):
-            with suppress(InputError):
-                cloud = self._bag.decode(message)
-                frame, columns = cloud.header.frame_id, cloud_columns(cloud)
-                fields = list(columns) or fields
-                if any(map(len, columns.values())):
-                    break
-        return frame, fields
 
     def _choose_imu(self) -> str | None:
         topics, wanted = self._bag.topics("Imu"), self.stated.imu.topic

@@ -1,0 +1,1 @@
+"""Recordings of a camera, alone or beside a radar."""

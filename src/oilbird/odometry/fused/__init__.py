@@ -1,0 +1,1 @@
+"""A radar and a camera on one rig."""

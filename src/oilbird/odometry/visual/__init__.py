@@ -1,0 +1,1 @@
+"""Monocular odometry and mapping."""
