@@ -30,6 +30,11 @@ class Chirp:
     receivers: tuple[int, ...] = (0, 1, 2, 3)
     sampling: str = "complex"
     """Or "real", or "complex2x", which keeps the image band. Both reach half as far."""
+    range_bias_m: float = 0.0
+    """What this board adds to every range."""
+    corrections: tuple[complex, ...] = ()
+    """Measured factors that align this board's channels: TX1 with RX1 to RX4, then TX2, and so on. They
+    replace the array's nominal phases."""
 
     def __post_init__(self) -> None:
         positive = ("start_hz", "slope_hz_per_s", "ramp_s", "sample_rate_hz", "loops", "frame_period_s")
@@ -109,6 +114,11 @@ class AntennaArray:
 
     def gains(self, chirp: Chirp) -> Array:
         """(channels,) complex."""
+        if chirp.corrections:
+            return (
+                1
+                / np.reshape(chirp.corrections, (-1, 4))[np.ix_(chirp.transmitters, chirp.receivers)].ravel()
+            )
         tx = np.radians(self.tx_phase_deg or [0] * len(self.tx))
         rx = np.radians(self.rx_phase_deg or [0] * len(self.rx))
         return np.exp(1j * self._pair_sums(chirp, tx, rx))

@@ -64,6 +64,16 @@ def test_clutter_is_removed_unless_kept():
     assert kept.points[kept.strength_db.argmax()] == pytest.approx(2 * direction(-10, 5), abs=0.02)
 
 
+@pytest.mark.parametrize("loops", [16, 64])
+def test_the_objects_of_a_crowded_room_do_not_mask_each_other(loops):
+    chirp, ranges = replace(CHIRP, loops=loops), np.arange(0.8, 5.5, 0.16)
+    frame = frame_of([(distance, 10, 0, 0, 30 + 30 * (k % 2)) for k, distance in enumerate(ranges)], chirp)
+    scan = Detector(chirp, ODS, keep_static=True).detect(frame)
+    assert np.linalg.norm(scan.points, axis=1) == pytest.approx(ranges, abs=0.01)
+    loud = Detector(chirp, ODS, keep_static=True).detect(frame_of([(2.02, 0, 0, 0, 20000)], chirp))
+    assert len(loud.points) <= 2
+
+
 def test_a_very_slow_target_has_no_mirror_image():
     (doppler,) = Detector(CHIRP, ODS).detect(frame_of([(3.0, 0, 0, 0.05, 100)])).doppler
     assert 0 < doppler < 2 * CHIRP.velocity_resolution

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from fmcw.scenes import uart_message
 
+import oilbird
 from oilbird.cli import main
-from oilbird.workflows.capture import open_capture
 
 
 @pytest.fixture
@@ -50,13 +50,38 @@ def test_known_targets(detect, name, targets):
 def test_a_capture_streams_as_a_recording(data, tmp_path):
     (tmp_path / "rig.toml").write_text("[radar.front]\nposition = [1.0, 0.0, 0.5]")
     walkers = data / "walkers"
-    recording = open_capture(
-        walkers, walkers / "profile.cfg", "awr1843boost", rig=tmp_path / "rig.toml", jump=2, n_scans=3
+    recording = oilbird.open(
+        walkers,
+        chirp=walkers / "profile.cfg",
+        board="awr1843boost",
+        rig=tmp_path / "rig.toml",
+        jump=2,
+        n_scans=3,
     )
     scans, radar = list(recording), recording.rig.radars["front"]
     assert [scan.time_ns for scan in scans] == list(recording.scan_times_ns) == [1e8, 1.5e8, 2e8]
     assert radar.T_body_sensor[0, 3] == 1 and not radar.elevation and scans[0].radar == "front"
-    assert (abs(scans[0].doppler) < 0.02).sum() > 3
+    assert (abs(scans[0].doppler) < 0.02).sum() > 18  # the radar stands in a room
+
+
+def test_other_verbs_read_a_capture(data, tmp_path, capsys):
+    walkers, out = data / "walkers", tmp_path / "out"
+    (tmp_path / "own.cfg").write_text(
+        (walkers / "profile.cfg").read_text() + "compRangeBiasAndRxChanPhase 0.06" + " 0.9 0.1" * 12
+    )
+    capture = [str(walkers / "adc_data.bin"), "--chirp", str(tmp_path / "own.cfg"), "--board", "awr1843boost"]
+    for verb, *flags in (
+        ["info"],
+        ["run", "-o", str(out)],
+        ["localize", "--map", str(out / "map"), "-o", str(tmp_path / "again")],
+    ):
+        assert main([verb, *capture, *flags]) == 0
+        printed = capsys.readouterr().out
+        assert "resolution 0.0488 m" in printed and "range bias of 0.060 m" in printed
+    assert np.loadtxt(out / "poses_tum.txt")[:, 0] == pytest.approx(0.05 * np.arange(10))
+    for bare in (walkers, walkers / "adc_data.bin", data / "known_targets/simple_frame_1.npy"):
+        assert main(["info", str(bare)]) == 1
+        assert "--chirp CFG and --board NAME" in capsys.readouterr().err
 
 
 def test_a_uart_log_needs_no_flags(tmp_path):
@@ -67,7 +92,7 @@ def test_a_uart_log_needs_no_flags(tmp_path):
         1
     ] == "3,0.150000,8.7000,0.0000,1.0000,-2.0000,15.5"
     assert "<b>log" not in (tmp_path / "out/report.html").read_text()
-    assert [len(scan.points) for scan in open_capture(log)] == [0, 1, 1, 1, 1]
+    assert [len(scan.points) for scan in oilbird.open(log)] == [0, 1, 1, 1, 1]
 
 
 @pytest.mark.parametrize(

@@ -3,15 +3,17 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from fmcw.scenes import SMALL, frame_of, packets, uart_message
+from fmcw.scenes import CHIRP, ODS, SMALL, direction, frame_of, packets, uart_message
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from oilbird.errors import InputError
+from oilbird.fmcw import AdcFrame, Detector
 from oilbird.formats.ti import Profile, UartLog, read_board, read_capture, read_profile
 from oilbird.formats.ti import packets as packet_module
 from oilbird.formats.ti.uart import MAGIC, read_messages
 from oilbird.simulate.adc import dca1000_bytes, write_cfg
+from oilbird.workflows.capture import open_source
 
 FRAMES = np.array([frame_of([(0.2, 0, 0, 0, 900)], SMALL, seed=k).samples for k in range(4)])
 BYTES = dca1000_bytes(FRAMES)
@@ -39,6 +41,36 @@ def test_a_cfg_as_people_save_it(cfg):
     text = "% Created for SDK 3\n\nsensorStop\n" + cfg.read_text().upper().replace(" ", " \t") + "%frameCfg 1"
     cfg.write_text(text, encoding="utf-8-sig", newline="\r\n")
     assert read_profile(cfg) == clean
+
+
+def test_loops_spelt_out_as_chirps_are_loops(cfg):
+    more = "chirpCfg 2 2 0 0 0 0 0 1\nchirpCfg 3 3 0 0 0 0 0 4\nframeCfg 0 3 4 0 50 1 0"
+    cfg.write_text(cfg.read_text() + more)
+    assert read_profile(cfg).chirp == SMALL
+    cfg.write_text(cfg.read_text() + "\nchirpCfg 0 15 0 0 0 0 0 5\nframeCfg 0 15 1 0 50 1 0")
+    together = read_profile(cfg)
+    assert together.chirp == replace(SMALL, loops=16, transmitters=(0,)) and "together" in together.notes[0]
+
+
+@pytest.mark.parametrize("flips", ["", "antPhaseRot" + " 1 -1 -1 1" * 3])
+def test_a_measured_calibration_is_applied_by_physical_antenna(cfg, flips):
+    chirp, random = replace(CHIRP, transmitters=(0, 2, 1)), np.random.default_rng(0)
+    errors = random.uniform(1, 1.4, (3, 4)) * np.exp(1j * random.uniform(-2, 2, (3, 4)))
+    samples = frame_of([(3.0 + 0.07, 25, -12, 1.0, 100)], chirp).samples * errors[[0, 2, 1], :, None]
+    factors = (1 / errors * (1 if flips else [1, -1, -1, 1])).ravel()
+    write_cfg(chirp, cfg)
+    numbers = " ".join(f"{value:.5f}" for value in factors.view(float))
+    cfg.write_text(f"{cfg.read_text()}{flips}\ncompRangeBiasAndRxChanPhase 0.07 {numbers}")
+    scan = Detector(read_profile(cfg).chirp, ODS).detect(AdcFrame(0, samples))
+    assert scan.points == pytest.approx(3 * direction(25, -12)[None], abs=0.02)
+
+
+@pytest.mark.parametrize(("board", "warned"), [("iwr6843aop", False), ("iwr6843isk", True)])
+def test_a_templates_calibration_only_gives_its_board_away(cfg, board, warned):
+    cfg.write_text(cfg.read_text() + "compRangeBiasAndRxChanPhase 0.0" + " 1 0 -1 0" * 6)
+    (cfg.parent / "adc.bin").write_bytes(BYTES)
+    capture, _ = open_source(cfg.parent / "adc.bin", cfg, board)
+    assert capture.chirp == SMALL and ["iwr6843aop" in note for note in capture.notes] == [True] * warned
 
 
 def test_studio_json(cfg):
@@ -78,6 +110,9 @@ def test_studio_json(cfg):
         ("2500", "nan", "sample_rate"),
         ("dfeDataOutputMode 1", "advFrameCfg 2", "not supported"),
         ("dfeDataOutputMode 1", "{", "line"),
+        ("dfeDataOutputMode 1", "compRangeBiasAndRxChanPhase 0.1 0.5 0.5", "each transmitter"),
+        ("dfeDataOutputMode 1", "compRangeBiasAndRxChanPhase nan", "out of range"),
+        ("dfeDataOutputMode 1", "compRangeBiasAndRxChanPhase 0" + " 0.5 0 0 0" * 6, "silences"),
     ],
 )
 def test_a_bad_cfg_is_explained(cfg, old, new, message):
@@ -120,10 +155,25 @@ def test_split_files_join_in_numeric_order(tmp_path):
         read_capture(tmp_path, SMALL)
 
 
-def test_numbered_captures_stay_apart(tmp_path):
-    for name in ("trial_0.bin", "trial_1.bin"):
-        (tmp_path / name).write_bytes(BYTES)
-    assert len(read_capture(tmp_path / "trial_0.bin", SMALL)) == 4
+@pytest.mark.parametrize(
+    ("first", "second"), [(BYTES, BYTES), (BYTES[:-100], BYTES), (BYTES[:5000], BYTES[5000:])], ids=range(3)
+)
+def test_numbered_files_join_only_to_complete_their_frames(tmp_path, first, second):
+    (tmp_path / "trial_0.bin").write_bytes(first)
+    (tmp_path / "trial_1.bin").write_bytes(second)
+    assert np.array_equal(samples_of(read_capture(tmp_path / "trial_1.bin", SMALL)), FRAMES)
+
+
+def test_a_later_part_on_its_own_is_flagged(tmp_path):
+    (tmp_path / "adc_data_Raw_1.bin").write_bytes(BYTES)
+    assert "later part" in read_capture(tmp_path, SMALL).notes[0]
+
+
+@pytest.mark.parametrize("stream", ["-1 1 1 0", "-1 0 4 0"])
+def test_a_stream_of_more_than_samples_is_refused(cfg, stream):
+    cfg.write_text(f"{cfg.read_text()}lvdsStreamCfg {stream}")
+    with pytest.raises(InputError, match="LVDS layout"):
+        read(cfg.parent, BYTES, cfg)
 
 
 def test_a_cut_file_keeps_its_whole_frames(tmp_path):

@@ -1,6 +1,6 @@
 """What one radar frame says about a drone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.interpolate import BSpline
@@ -51,6 +51,8 @@ class DroneRadar:
                 f"positioning needs antennas that measure azimuth and elevation, and {_FEWEST_LOOPS} or more "
                 "loops a frame; record with all three transmitters of an IWR6843 or AWR1843"
             )
+        # The drone's calibration measures the board itself, and must not depend on what a chirp file states.
+        chirp = replace(chirp, range_bias_m=0.0, corrections=())
         self._chirp, self._spectra = chirp, RangeDoppler(chirp, array)
         self._cfar = Cfar((chirp.loops, chirp.range_bins), chirp.channels, false_alarm_rate=1e-4)
         self._grid = AngleGrid(self.positions)

@@ -17,6 +17,8 @@ NEAREST_BIN = 2
 """Nearer bins hold the transmitter's leakage."""
 
 _LEAST_FORWARD = 0.1  # the antennas are deaf along the board, so a peak there is a false one
+_FEWEST_TRAINING_LOOPS = 16
+_SIDELOBE_LEVEL = 1e-6  # below it, noise makes peaks on the skirt of the strongest echo
 _CELL_AND_NEIGHBOURS = np.array([(down, across) for down in (0, -1, 1) for across in (0, -1, 1)])
 
 
@@ -52,13 +54,17 @@ class Detector:
         self._method, self._positions = angles, array.positions(chirp)
         self._spectra = RangeDoppler(chirp, array)
         self._cfar = Cfar((chirp.loops, chirp.range_bins), chirp.channels, cfar, false_alarm_rate)
+        # A standing radar sees the whole room at zero Doppler, where one object would mask the next.
+        self._static_cfar = None
+        if keep_static and chirp.loops >= _FEWEST_TRAINING_LOOPS:
+            self._static_cfar = Cfar((chirp.loops, 1), chirp.channels, cfar, false_alarm_rate)
         self._finder = DirectionFinder(self._positions, angles)
 
     def detect(self, frame: AdcFrame) -> PointScan:
         """The strength of a point is its signal-to-noise ratio."""
         cube = self._cube(frame)
         power = total_power(cube)
-        rows, columns, snr = self._cfar.peaks(power)
+        rows, columns, snr = self._peaks(power)
         kept = (columns >= NEAREST_BIN) & (columns < power.shape[1] - 1)
         if not self.keep_static:
             # Removing the clutter cuts a very slow target in two, one part on each side of zero.
@@ -71,7 +77,7 @@ class Detector:
         down, across = _CELL_AND_NEIGHBOURS[: 1 if self._method == "fft" else None].T
         snapshots = cube.transpose(1, 2, 0)[(rows[:, None] + down) % len(power), columns[:, None] + across]
         directions, cells = self._finder.find(snapshots * self._spectra.alignment(doppler_bins)[:, None])
-        ahead = directions[:, 0] > _LEAST_FORWARD
+        ahead = (directions[:, 0] > _LEAST_FORWARD) & (ranges[cells] > 0)
         points, cells = (ranges[cells, None] * directions)[ahead], cells[ahead]
         return PointScan(frame.time_ns, points, velocities[cells], 10 * np.log10(snr[cells], dtype=float))
 
@@ -85,12 +91,21 @@ class Detector:
         ]
         by_angle = [np.array(side) * power.sum(axis=1, keepdims=True) for side in zip(*profiles, strict=True)]
         return Maps(
-            np.arange(chirp.range_bins) * chirp.range_resolution_m,
+            np.arange(chirp.range_bins) * chirp.range_resolution_m - chirp.range_bias_m,
             np.fft.fftshift(bins) * chirp.velocity_resolution,
             grid.azimuths,
             grid.elevations,
             *(10 * np.log10(values + 1e-12) for values in (np.fft.fftshift(power, 1), *by_angle)),
         )
+
+    def _peaks(self, power: Array) -> tuple[Array, ...]:
+        peaks = self._cfar.peaks(power)
+        if not self._static_cfar:
+            return peaks
+        rows, columns, _ = static = self._static_cfar.peaks(power)
+        added = (rows == 0) & (power[0, columns] > _SIDELOBE_LEVEL * power[0].max())
+        others = (peaks[0] > 0) | ~np.isin(peaks[1], columns[added])
+        return tuple(np.append(a[others], b[added]) for a, b in zip(peaks, static, strict=True))
 
     def _cube(self, frame: AdcFrame) -> Array:
         samples, static, self.blanked = self._spectra.clean(frame)

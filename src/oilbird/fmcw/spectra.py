@@ -71,7 +71,7 @@ class RangeDoppler:
         chirp = self.chirp
         velocities = doppler_bins * chirp.velocity_resolution
         shift_s = LIGHT_SPEED / chirp.wavelength_m / chirp.slope_hz_per_s
-        return velocities, range_bins * chirp.range_resolution_m - velocities * shift_s
+        return velocities, range_bins * chirp.range_resolution_m - velocities * shift_s - chirp.range_bias_m
 
     def alignment(self, doppler_bins: Array) -> Array:
         """(..., channels) factors that undo the antennas' own phases, and motion between transmitters."""

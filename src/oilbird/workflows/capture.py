@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from oilbird.chirp import AntennaArray
+from oilbird.chirp import AntennaArray, Chirp
 from oilbird.errors import InputError
 from oilbird.files import StrPath
 from oilbird.fmcw import Detector
@@ -52,13 +52,30 @@ def open_source(
         raise InputError(
             f"{path} is read as raw samples, which need --chirp CFG and --board NAME ({', '.join(BOARDS)})"
         )
-    array, capture = read_board(board), read_capture(path, chirp, lanes=lanes, q_first=q_first)
+    array, profile = read_board(board), read_profile(chirp)
+    capture = read_capture(path, profile, lanes=lanes, q_first=q_first)
     if array.name in BOARDS and ("6843" in array.name) != (capture.chirp.start_hz < 70e9):
         raise InputError(
             f"{chirp} starts at {capture.chirp.start_hz / 1e9:g} GHz, which {array.name} cannot send; "
             "name the right board"
         )
+    for name, known in BOARDS.items():
+        fits = profile.flipped and profile.flipped == tuple(np.flatnonzero(known.rx_phase_deg))
+        if fits and array.name in BOARDS and name != array.name:
+            capture.notes.append(
+                f"The chirp file was written for {name}; check that {array.name} is the board."
+            )
     return capture, array
+
+
+def calibration_notes(chirp: Chirp) -> list[str]:
+    parts = [f"a range bias of {chirp.range_bias_m:.3f} m"] * bool(chirp.range_bias_m)
+    parts += ["each antenna's gain and phase"] * bool(chirp.corrections)
+    note = (
+        f"The chirp file's compRangeBiasAndRxChanPhase corrects {' and '.join(parts)}. Delete that line if "
+        "it was measured on another board."
+    )
+    return [note] if parts else []
 
 
 class _CaptureRecording(Recording):
@@ -73,7 +90,7 @@ class _CaptureRecording(Recording):
             radar = PointRadar(reach, elevation=bool(points[:, 2].any()))
         elif array:
             radar = PointRadar(source.chirp.max_range_m, bool(np.ptp(array.positions(source.chirp)[:, 1])))
-            self.notes.insert(0, source.chirp.limits())
+            self.notes[:0] = [source.chirp.limits(), *calibration_notes(source.chirp)]
         if isinstance(request.rig, Rig):
             self.rig = request.rig
         else:

@@ -16,7 +16,7 @@ from oilbird.formats.ti import AdcCapture, UartLog
 from oilbird.geometry import Array
 from oilbird.report.detect import write_detect_report
 from oilbird.sensors import PointScan
-from oilbird.workflows.capture import open_source
+from oilbird.workflows.capture import calibration_notes, open_source
 from oilbird.workflows.progress import Stopwatch, deferred_interrupt, progress_bar
 from oilbird.workflows.results import ResultFolder
 
@@ -54,6 +54,7 @@ def detect(
         limits = "range_resolution_m", "max_range_m", "velocity_resolution", "max_velocity"
         facts |= {name: getattr(source.chirp, name) for name in limits}
         announce(source.chirp.limits())
+        source.notes += calibration_notes(source.chirp)
         if not detector.keep_static:
             source.notes.append("Static objects are removed; --keep-static keeps them.")
     for note in source.notes:

@@ -1,5 +1,6 @@
 """Raw samples on disk, read a frame at a time: DCA1000 files and NumPy cubes."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
@@ -74,12 +75,17 @@ class Dca1000(AdcCapture):
         if profile.has_headers or self._lanes not in (1, 2, 4) or self._columns * samples % self._lanes:
             raise InputError(
                 f"{path}: this LVDS layout is not supported; record on 2 or 4 lanes, with an even number of "
-                "samples and without headers ('lvdsStreamCfg -1 0 1 0')"
+                "samples and nothing but ADC data ('lvdsStreamCfg -1 0 1 0')"
             )
         self._parts = find_parts(path, self._frame_bytes)
         self._packets = Packets.recognise(self._parts)
         self.format = f"DCA1000 {'packets' if self._packets else 'capture'}, {self._lanes} lanes"
         self._count_frames(profile.frames)
+        if not self._packets and re.search(r"_raw_0*[1-9]\d*$", self._parts.paths[0].stem.lower()):
+            self.notes.append(
+                f"{self._parts.paths[0].name} is named as a later part of a capture. Unless it begins with a "
+                "frame, the results are wrong: restore the parts before it."
+            )
         if len(self._parts.paths) > 1:
             self.notes.append(f"Read as one capture: {', '.join(part.name for part in self._parts.paths)}.")
         if self.chirp.sampling != "real":
@@ -118,10 +124,11 @@ class Dca1000(AdcCapture):
 
     def _check_sample_order(self, is_stated: bool) -> None:
         order, other = ("Q", "iq") if self._q_first else ("I", "qi")
+        command = f"adcbufCfg -1 0 {int(not self._q_first)} {int(not self._interleaved)} 1"
         if not is_stated:
             self.notes.append(
                 "The chirp file states no sample order, so I is assumed to come first. If ranges come out "
-                "mirrored, add 'adcbufCfg -1 0 1 1 1' to it."
+                f"mirrored, add '{command}' to it."
             )
         # The transmitter leaks into the receivers at a small positive range.
         first = self._read(int(self.numbers[0]))[0][0]
@@ -129,7 +136,8 @@ class Dca1000(AdcCapture):
         if power[-4:-1].sum() > 30 * max(power[2:5].sum(), 3 * np.median(power)):
             self.notes.append(
                 f"Read with {order} first, the strong echo expected beside the antennas lies at the far end "
-                f"of the range axis. The order is probably wrong: try detect --sample-order {other}."
+                f"of the range axis. The order is probably wrong: try detect --sample-order {other}, or end "
+                f"the .cfg with '{command}'."
             )
 
     def _read(self, number: int) -> tuple[Array, Array]:

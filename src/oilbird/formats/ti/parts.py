@@ -43,10 +43,12 @@ def find_parts(path: Path, frame_bytes: int) -> Parts:
     else:
         match = _PART.fullmatch(path.name)
         parts = series.get(match[1], {}) if match else {}
-        size = parts[0].stat().st_size if 0 in parts else None
-        # Separate captures are often numbered too; those end with a whole frame.
-        is_split = size is not None and (
-            "_raw_" in path.name.lower() or size % frame_bytes or size > _SPLIT_BYTES
+        sizes = [parts[number].stat().st_size for number in sorted(parts)]
+        # Separate captures are often numbered too, and some are cut off. Parts complete each other's frames.
+        is_split = 0 in parts and (
+            "_raw_" in path.name.lower()
+            or _SPLIT_BYTES < sizes[0] <= 2**30
+            or (sizes[0] % frame_bytes and not sum(sizes) % frame_bytes)
         )
         if not is_split:
             return Parts([path])

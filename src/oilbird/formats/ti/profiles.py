@@ -2,9 +2,11 @@
 
 import json
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from oilbird.chirp import Chirp
 from oilbird.errors import InputError
@@ -23,8 +25,9 @@ _COMMANDS = {
     "idleTimeVar_usec adcStartTimeVar_usec txEnable",
     "frameCfg": "chirpStartIdx chirpEndIdx numLoops numFrames framePeriodicity_msec",
     "adcbufCfg": "- - iqSwapSel chInterleave -",
-    "lvdsStreamCfg": "- enableHeader",
+    "lvdsStreamCfg": "- enableHeader dataFmt",
 }
+_CALIBRATION, _FLIPS = "compRangeBiasAndRxChanPhase", "antPhaseRot"
 _STUDIO_TABLES = {
     "rlChanCfg_t": "channelCfg",
     "fmt": "adcCfg",
@@ -50,6 +53,8 @@ class Profile:
     frames: int = 0
     """How many were asked for; 0 means no limit."""
     notes: list[str] = field(default_factory=list)
+    flipped: tuple[int, ...] = ()
+    """The receivers that the file takes to be fed in opposite phase, which gives its board away."""
 
 
 def read_profile(path: StrPath) -> Profile:
@@ -68,7 +73,7 @@ def read_profile(path: StrPath) -> Profile:
 
 def _command_tables(text: str) -> Tables:
     tables: Tables = {}
-    spellings = {name.lower(): name for name in _COMMANDS}
+    spellings = {name.lower(): name for name in (*_COMMANDS, _CALIBRATION, _FLIPS)}
     for number, line in enumerate(text.splitlines(), start=1):
         word, *values = re.split(r"[%#]|//", line)[0].split() or [""]
         if word.lower() == "advframecfg" or (word.lower() == "bpmcfg" and values[1:2] == ["1"]):
@@ -77,11 +82,11 @@ def _command_tables(text: str) -> Tables:
             continue
         if command == "adcbufCfg" and len(values) == 4:  # before SDK 2 it names no subframe
             values.insert(0, "-1")
-        names = _COMMANDS[command].split()
+        names = _COMMANDS.get(command, "").split() or list(map(str, range(len(values))))
         try:
             table = dict(zip(names, map(float, values[: len(names)]), strict=True))
         except ValueError:
-            raise InputError(f"line {number}: {command} needs {len(names)} or more plain numbers") from None
+            raise InputError(f"line {number}: {command} needs {len(names)} plain numbers") from None
         tables.setdefault(command, []).append(table)
     return tables
 
@@ -112,6 +117,7 @@ def _profile(tables: Tables) -> Profile:
     )
     if adc.get("b2AdcBits", 2) != 2:
         raise InputError("only 16-bit samples are supported; record with 'adcCfg 2 1'")
+    masks = _shortest_cycle([int(each["txEnable"]) for each in fired])
     chirp = Chirp(
         start_hz=profile["startFreqConst_GHz"] * 1e9 + varied["startFreqVar_MHz"] * 1e6,
         slope_hz_per_s=profile["freqSlopeConst_MHz_usec"] * 1e12 + varied["freqSlopeVar_KHz_usec"] * 1e9,
@@ -120,21 +126,64 @@ def _profile(tables: Tables) -> Profile:
         ramp_s=profile["rampEndTime_usec"] / 1e6,
         sample_rate_hz=profile["digOutSampleRate"] * 1e3,
         samples=int(profile["numAdcSamples"]),
-        loops=int(frame["numLoops"]),
+        loops=int(frame["numLoops"]) * len(fired) // len(masks),
         frame_period_s=frame["framePeriodicity_msec"] / 1e3,
-        transmitters=tuple(_bits(each["txEnable"])[0] for each in fired),
+        transmitters=tuple(_bits(mask)[0] for mask in masks),
         receivers=_bits(tables["channelCfg"][-1]["rxChannelEn"]),
         sampling=_SAMPLING.get(int(adc.get("b2AdcOutFmt", 1)), "complex"),
     )
+    notes = _oddities(chirp)
+    if len(_bits(masks[0])) > 1:
+        notes.append(
+            "Several transmitters send each chirp together, so angles come from the receivers alone."
+        )
+    elif _CALIBRATION in tables:
+        chirp = _calibrated(chirp, tables)
     return Profile(
         chirp,
         len(_bits(lanes["laneEn"])) if lanes else None,
         bool(layout["iqSwapSel"]) if layout else None,
         not layout["chInterleave"] if layout else None,
-        bool(stream.get("enableHeader")),
+        bool(stream.get("enableHeader")) or stream.get("dataFmt", 1) > 1,
         int(frame["numFrames"]),
-        _oddities(chirp),
+        notes,
+        _flipped(tables),
     )
+
+
+def _flipped(tables: Tables) -> tuple[int, ...]:
+    signs = _values(tables, _FLIPS) or _values(tables, _CALIBRATION)[1::2]
+    return tuple(rx for rx, sign in enumerate(signs[:4]) if sign < 0) if set(signs) == {1, -1} else ()
+
+
+def _values(tables: Tables, command: str) -> list[float]:
+    return list(tables.get(command, [{}])[-1].values())
+
+
+def _calibrated(chirp: Chirp, tables: Tables) -> Chirp:
+    """Factors of just ±1 are a template's, and say no more than the board's name does."""
+    values = np.array(_values(tables, _CALIBRATION))
+    needed = 1 + 8 * (max(chirp.transmitters) + 1)
+    is_template = np.isin(abs(values[1:]), (0, 1)).all() and not values[2::2].any()
+    if not len(values) or not (abs(values) < 10).all():
+        raise InputError(
+            f"{_CALIBRATION} is out of range; paste it as the demo printed it, or delete the line"
+        )
+    if is_template:
+        return replace(chirp, range_bias_m=float(values[0]))
+    if len(values) < needed or len(values) % 8 != 1 or max(chirp.receivers) > 3:
+        raise InputError(f"{_CALIBRATION} needs the range bias, then 8 numbers for each transmitter")
+    factors = values[1::2] + 1j * values[2::2]
+    # Some firmware applies the board's 180° feeds separately.
+    factors *= np.resize(_values(tables, _FLIPS) or [1], len(factors))
+    if not (abs(factors.reshape(-1, 4)[np.ix_(chirp.transmitters, chirp.receivers)]) > 1e-3).all():
+        raise InputError(f"{_CALIBRATION} silences a channel in use; measure it again, or delete the line")
+    return replace(chirp, range_bias_m=float(values[0]), corrections=tuple(factors.tolist()))
+
+
+def _shortest_cycle(masks: list[int]) -> list[int]:
+    """A frame may spell its loops out as chirps."""
+    return next(masks[:n] for n in range(1, len(masks) + 1) if masks[:n] * (len(masks) // n) == masks)
 
 
 def _fired_chirps(defined: list[dict[str, Any]], first: int, last: int) -> list[dict[str, Any]]:
@@ -146,7 +195,8 @@ def _fired_chirps(defined: list[dict[str, Any]], first: int, last: int) -> list[
         if not matching:
             raise InputError(f"frameCfg uses chirp {index}, which no chirpCfg defines")
         fired.append(matching[-1])
-    if any(len(_bits(each["txEnable"])) != 1 for each in fired):
+    counts = {len(_bits(each["txEnable"])) for each in fired}
+    if 0 in counts or (counts != {1} and len({each["txEnable"] for each in fired}) > 1):
         raise InputError("each chirp must use one transmitter; record with plain time-multiplexing")
     if any(each[name] != fired[0][name] for each in fired for name in _COMMANDS["chirpCfg"].split()[2:-1]):
         raise InputError("the chirps of a frame differ in more than their transmitter; record with one shape")
