@@ -10,6 +10,7 @@ from collections import defaultdict
 from time import process_time
 
 import numpy as np
+from scipy.optimize import least_squares
 
 from oilbird.drone import DepthDetector, DroneRadar, Mapping, Tracker, calibrate, smooth
 from oilbird.drone.spherical import to_spherical
@@ -103,14 +104,22 @@ def board():
     normals = np.linalg.svd(circles - centres[:, None])[2][:, 2]
     camera = centres + 0.105 * normals * np.sign(normals[:, 2:])
 
-    def rigid(source, target):
-        return lambda points: se3.transform(align(source, target), points)
+    def rigid(others, k):
+        """This radar measures range and azimuth only, so a point's whole range is laid in its plane."""
+        start = align(camera[others], radar[others])
 
-    for name, fit in (("rigid fit", rigid), ("Mapping.fit", lambda *pairs: Mapping.fit(*pairs).apply)):
-        misses = [
-            fit(np.delete(radar, k, 0), np.delete(camera, k, 0))(radar[[k]])[0] - camera[k]
-            for k in range(len(radar))
-        ]
+        def misses(step):
+            seen = se3.transform(se3.from_vector(step) @ start, camera)
+            stretch = np.linalg.norm(seen, axis=1) / np.hypot(seen[:, 0], seen[:, 1])
+            return seen[:, :2] * stretch[:, None] - radar[:, :2]
+
+        return misses(least_squares(lambda step: misses(step)[others].ravel(), np.zeros(6)).x)[k]
+
+    def mapping(others, k):
+        return Mapping.fit(radar[others], camera[others]).apply(radar)[k] - camera[k]
+
+    for name, miss in (("rigid fit, in the radar's plane", rigid), ("Mapping.fit, in 3D", mapping)):
+        misses = [miss(np.arange(len(radar)) != k, k) for k in range(len(radar))]
         print(f"calibration board, {name}: {1e3 * np.sqrt(np.square(misses).sum(axis=1).mean()):.1f} mm")
 
 

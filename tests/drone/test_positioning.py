@@ -56,12 +56,28 @@ def test_a_mapping_holds_outside_its_pairs_despite_wrong_ones():
 
 
 def test_the_real_calibration_board_leaving_one_out(data):
-    radar = np.pad(np.loadtxt(data / "calibration_board/radar.csv", delimiter=",").T, ((0, 0), (0, 1)))
+    radar = np.loadtxt(data / "calibration_board/radar.csv", delimiter=",").T
     circles = np.loadtxt(data / "calibration_board/camera.csv", delimiter=",").T.reshape(-1, 4, 3)
     normals = np.linalg.svd(circles - circles.mean(axis=1, keepdims=True))[2][:, 2]
     camera = circles.mean(axis=1) + 0.105 * normals * np.sign(normals[:, 2:])
     found = [Mapping.fit(np.delete(radar, k, 0), np.delete(camera, k, 0)).apply(radar)[k] for k in range(29)]
     assert np.sqrt(((found - camera) ** 2).sum(axis=1).mean()) < 0.0105
+    for wrong, message in (
+        ((radar[:, ::-1] * [-1, 1], camera), "x forward"),  # TI's own axes
+        ((radar.T, camera.T), "one row"),
+        ((radar[1:], camera), "as many"),
+    ):
+        with pytest.raises(InputError, match=message):
+            Mapping.fit(*wrong)
+
+
+def test_a_chirp_files_own_calibration_changes_nothing():
+    flight = Flight(seconds=4)
+    stated = replace(flight.chirp, range_bias_m=0.1, corrections=(1j,) * 12)
+    frame = list(flight.frames())[40]
+    plain, other = (DroneRadar(chirp, flight.array).observe(frame) for chirp in (flight.chirp, stated))
+    assert len(plain.ranges) and np.array_equal(plain.ranges, other.ranges)
+    assert np.array_equal(plain.snapshots, other.snapshots)
 
 
 def test_real_walkers_have_no_rotors(data):

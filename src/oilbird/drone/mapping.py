@@ -34,9 +34,17 @@ class Mapping:
 
     @classmethod
     def fit(cls, radar_points: Array, camera_points: Array) -> "Mapping":
-        """Both are (N, 3), in time order; a radar without elevation has z = 0. Some pairs may be wrong."""
-        if len(radar_points) < _FEWEST_PAIRS or not np.isfinite([radar_points, camera_points]).all():
-            raise InputError(f"a calibration needs {_FEWEST_PAIRS} or more pairs of finite points")
+        """Rows of x, y, z in metres, in time order. Some pairs may be wrong.
+
+        The radar's x is forward, and its z may be left out. The camera's frame is any right-handed one.
+        """
+        radar_points, camera_points = _rows(radar_points), _rows(camera_points)
+        if not _FEWEST_PAIRS <= len(radar_points) == len(camera_points):
+            raise InputError(f"a calibration needs {_FEWEST_PAIRS} or more points, as many from each sensor")
+        if not np.isfinite([radar_points, camera_points]).all() or not radar_points.any(axis=1).all():
+            raise InputError("some points are not finite, or lie at the radar itself; leave those pairs out")
+        if (radar_points[:, 0] < 0).mean() > 0.1:
+            raise InputError("the points lie behind the radar; give them with x forward, y left and z up")
         T_radar_camera, distortion = _fit_geometry(radar_points, camera_points)
         measured = _undistort(radar_points, distortion)
         errors = to_spherical(se3.transform(T_radar_camera, camera_points)) - measured
@@ -62,7 +70,7 @@ class Mapping:
         return cls(np.eye(4), np.zeros(5), (), sigmas, sigmas, np.array([[-np.inf] * 3, [np.inf] * 3]))
 
     def apply(self, radar_points: Array) -> Array:
-        measured = _undistort(radar_points, self.distortion)
+        measured = _undistort(_rows(radar_points), self.distortion)
         if self.residuals:
             # Past the calibrated volume the process knows nothing, so its last value is held.
             inside = np.clip(measured, *self.bounds)
@@ -77,6 +85,13 @@ class Mapping:
         lasting = self.lasting_sigmas * (1 + 4 * outside[:, None])
         each, always = (rotation @ covariances(spherical, s) @ rotation.T for s in (self.sigmas, lasting))
         return each, always
+
+
+def _rows(points: Array) -> Array:
+    points = np.array(points, float, ndmin=2)
+    if points.ndim != 2 or points.shape[1] not in (2, 3):
+        raise InputError(f"points have shape {points.shape}; give one row of x, y, z for each")
+    return points if points.shape[1] == 3 else np.pad(points, ((0, 0), (0, 1)))
 
 
 def _fit_geometry(radar_points: Array, camera_points: Array) -> tuple[Array, Array]:
