@@ -1,11 +1,10 @@
 """Point-radar accuracy and speed beside KISS-ICP: `python benchmarks/doppler.py [real|simulated]`."""
 
-import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import process_time
 
-from common import DATA, referee
+from common import DATA, main, referee
 
 # isort: split
 import numpy as np
@@ -14,7 +13,6 @@ from kiss_icp.kiss_icp import KissICP
 
 import oilbird
 from oilbird.geometry import Trajectory, se3
-from oilbird.sensors import PointScan
 from oilbird.simulate import Town, point_drive
 
 HANDHELD_RIG = """
@@ -35,17 +33,28 @@ def ours(rig, measurements, **settings):
 
 
 def kiss(rig, measurements, voxel_m=1.0):
-    """Each radar's scan in turn, in the body frame."""
+    """At its best: a whole cycle of the radars at a time, with our standing points and our first velocity.
+
+    Fed single scans, it diverges. Only its own time counts.
+    """
+    slam, size = oilbird.Slam(rig, oilbird.Settings(loops=False)), len(rig.radars)
+    scans = [(scan, estimate) for scan in measurements if (estimate := slam.add(scan))]
     config = load_config(None)
-    config.data.min_range, config.data.max_range, config.data.deskew = 0.0, 100.0 * voxel_m, False
+    config.data.min_range, config.data.max_range, config.data.deskew = 0.0, 100.0 * voxel_m, size > 1
     config.mapping.voxel_size, config.registration.max_num_threads = voxel_m, 1
-    scans = {each.time_ns: each for each in measurements if isinstance(each, PointScan) and len(each.points)}
-    clouds = [se3.transform(rig.radars[scan.radar].T_body_sensor, scan.points) for scan in scans.values()]
-    icp, poses, start = KissICP(config), [], process_time()
-    for cloud in clouds:
-        icp.register_frame(cloud, np.zeros(0))
-        poses.append(icp.last_pose)
-    return Trajectory(np.array(list(scans)), np.array(poses)), 1e3 * (process_time() - start) / len(poses)
+    icp, poses, spent_s = KissICP(config), {}, 0.0
+    cycle_s = (scans[20 * size][0].time_ns - scans[0][0].time_ns) / 20e9
+    icp.last_delta = se3.from_vector(scans[8][1].velocity * cycle_s)
+    for cycle in zip(*[iter(scans)] * size, strict=False):
+        clouds = [se3.transform(rig.radars[s.radar].T_body_sensor, s.points[~e.moving]) for s, e in cycle]
+        times_s = np.repeat(
+            [(s.time_ns - cycle[0][0].time_ns) / 1e9 for s, _ in cycle], list(map(len, clouds))
+        )
+        points, start = np.vstack(clouds), process_time()
+        icp.register_frame(points, times_s)
+        spent_s += process_time() - start
+        poses[cycle[-1][1].time_ns] = icp.last_pose
+    return Trajectory(np.array(list(poses)), np.array(list(poses.values()))), 1e3 * spent_s / len(scans)
 
 
 def show(name, result, reference):
@@ -99,5 +108,4 @@ def simulated():
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["real", "simulated"]:
-        {"real": real, "simulated": simulated}[part]()
+    main(real, simulated)

@@ -21,7 +21,7 @@ def loop():
 
 
 def highway():
-    return simulated("car", length_m=150, route="straight", start_speed=25)
+    return simulated("car", length_m=150, route="straight", start_speed=25, traffic=5)
 
 
 def seconds(scan):
@@ -49,12 +49,8 @@ def test_a_loop_in_space_through_a_truck_and_a_sparse_stretch(looped):
     (drive, measurements), (slam, live) = loop(), looped
     scans = [each for each in measurements if isinstance(each, PointScan)]
     assert {len(s.points) for s in scans if SPARSE_S[0] < seconds(s) < SPARSE_S[1]} == {8}
-    assert (
-        np.median(
-            [np.linalg.norm(s.points, axis=1).std() for s in scans if TRUCK_S[0] < seconds(s) < TRUCK_S[1]]
-        )
-        < 20
-    )
+    blocked = [scan for scan in scans if TRUCK_S[0] < seconds(scan) < TRUCK_S[1]]
+    assert np.median([np.mean(np.linalg.norm(scan.points, axis=1) < 8) for scan in blocked]) > 0.8
     assert any(e.status is Status.COASTING for e in live if TRUCK_S[0] < seconds(e) < TRUCK_S[1])
     assert ate_m(slam, drive.reference()) < 0.7 and len(slam.solution().loops) >= 3
     assert "found again" not in said(slam)

@@ -89,7 +89,9 @@ class DopplerFrontEnd:
 
     def take_submaps(self) -> list[Submap]:
         submaps, final = self._tracker.mapper.submaps, self._probation.first_open_scan
-        return [submaps.popleft() for _ in range(sum(submap.scan < final for submap in submaps))]
+        return (
+            [submaps.popleft() for _ in range(sum(each.scan < final for each in submaps))] if submaps else []
+        )
 
     def view(self, wide: bool) -> Submap | None:
         return self._tracker.view(wide)
@@ -169,7 +171,7 @@ def _columns(scan: PointScan) -> tuple[tuple[Array, Array, Array], Array | None]
         raise InputError(
             f"a PointScan needs (N, 3) points and N Doppler values, not {points.shape} and {doppler.shape}"
         )
-    if all(np.abs(column).max(initial=0) < ABSURD for column in (points, doppler, strengths)):
+    if np.vdot(points, points) + doppler @ doppler + strengths @ strengths < ABSURD**2:
         return (points, doppler, strengths), None
     usable = np.abs(np.column_stack([points, doppler, strengths])).max(axis=1) < ABSURD
     return (points[usable], doppler[usable], strengths[usable]), usable

@@ -21,7 +21,7 @@ from oilbird.odometry.doppler.velocity import as_rays, doppler_system, standing
 
 MOST_ITERATIONS = 5
 WIDEST_GATE_MPS = 1.0  # or a long blind spell would let a vehicle in
-SETTLED_SIGMAS = 0.3  # of one detection
+SETTLED_SIGMAS, REMATCH_SIGMAS = 0.3, 0.7  # of one detection
 
 
 @kernel
@@ -68,6 +68,17 @@ def _shrunk(covariance: Array, factor: float) -> Array:
 
 
 @kernel
+def _enter(equations: Array, system: Array, moved: Array, last: bool) -> None:
+    """Put one kind of residual first or last on the diagonal."""
+    first = (len(equations) - len(system)) * last
+    for i in range(len(system)):
+        equations[first + i, -1] = system[i, -1]
+        for j in range(len(system)):
+            equations[first + i, first + j] = system[i, j]
+            equations[first + i, -1] += system[i, j] * moved[first + j]
+
+
+@kernel
 def gate(
     values: Array,
     rotations: Array,
@@ -105,50 +116,44 @@ def update(
     J = sensitivity(values, radars, radar, acceleration)
     JP, JPJ = _spread(J, covariance)
     total, moved, doubt = np.zeros(size), np.zeros(9), JPJ  # the correction so far, and J times it
-    matched, lag = 0.0, values[LAG]
+    equations = np.zeros((9, 10))  # information H, then gradient g plus H times `moved` where it was taken
+    matched, lag, pose_step = 0.0, values[LAG], REMATCH_SIGMAS
     for iteration in range(MOST_ITERATIONS):
         rays = as_rays(points, doppler, rotations[FIRST_MOUNT + radar])
         velocity = plus(radar_velocity(values, radars), acceleration, values[LAG] - lag)
         if iteration:
             doubt = _shrunk(doubt, 0.15)
             fits, _ = standing(rays, radars, velocity, doubt)
-        origin = plus(triple(values, MAP), turned(rotations[1], triple(model.position, 0)), 1.0)
-        by_doppler = doppler_system(rays, fits, radars, velocity, doubt)
-        by_map, matched = map_system(
-            landmarks,
-            cells,
-            grid,
-            rays,
-            fits,
-            weights,
-            radars,
-            rotations[1],
-            origin,
-        )
+        _enter(equations, doppler_system(rays, fits, radars, velocity, doubt), moved, False)
+        if pose_step >= REMATCH_SIGMAS:
+            origin = plus(triple(values, MAP), turned(rotations[1], triple(model.position, 0)), 1.0)
+            system, matched = map_system(
+                landmarks, cells, grid, rays, fits, weights, radars, rotations[1], origin
+            )
+            _enter(equations, system, moved, True)
 
-        # With information H and gradient g, the gain is P Jᵀ (I + H J P Jᵀ)⁻¹, applied to g + H J total.
-        right, matrix = np.zeros((9, 10)), identity(9)
-        for first, system in ((0, by_doppler), (3, by_map)):
-            for i in range(len(system)):
-                right[first + i, 9] = system[i, -1]
-                for j in range(len(system)):
-                    right[first + i, first + j] = system[i, j]
-                    right[first + i, 9] += system[i, j] * moved[first + j]
-                    for k in range(9):
-                        matrix[first + i, k] += system[i, j] * JPJ[first + j, k]
+        # The whole correction is P Jᵀ (I + H J P Jᵀ)⁻¹ times the last column.
+        right, matrix = equations.copy(), identity(9)
+        for i in range(9):
+            for j in range(9):
+                for k in range(9):
+                    matrix[i, k] += equations[i, j] * JPJ[j, k]
         solve(matrix, right)
-        change, largest = np.zeros(size), 0.0
+        change = np.zeros(size)
         for j in range(size):
             for i in range(9):
                 change[j] += JP[i, j] * right[i, 9]
             change[j], total[j] = change[j] - total[j], change[j]
+        correct(values, rotations, change)
+
+        largest, pose_step = 0.0, 0.0
         for i in range(9):
             step = 0.0
             for j in range(size):
                 step += J[i, j] * change[j]
             moved[i] += step
-            largest = max(largest, abs(step) / (model.doppler, model.range, model.azimuth)[i // 3])
-        correct(values, rotations, change)
+            sigmas = abs(step) / (model.doppler, model.range, model.azimuth)[i // 3]
+            largest, pose_step = max(largest, sigmas), max(pose_step, sigmas * (i >= 3))
         if largest < SETTLED_SIGMAS:
             break
 
