@@ -14,13 +14,13 @@ from oilbird.places.stages import Stages
 from oilbird.places.vectors import largest, unit
 
 # What agreement in detail adds, in units of its chance level: to a similarity, and to a surprise.
-AGREEMENT_SIMILARITY, AGREEMENT_SURPRISE = 0.4, 8.0
+AGREEMENT_SIMILARITY, AGREEMENT_SURPRISE = 1.2, 8.0
 DECOY_MARGIN = 2.0  # a look-alike agrees up to this many times as well as a frame that is surely wrong
 SUPPORT_FROM, OWN_SUPPORT, MOST_DOUBT = 0.7, 2.0, 3.0
 # How far above the best of chance a single frame's surprise must be, without local features and with them.
 MARGIN, VERIFIED_MARGIN = 4.0, AGREEMENT_SURPRISE + 1
-CONFIDENT = 0.88
-TIE_BREAK = 1e-3
+CONFIDENT = 0.92
+HOPE, GUESS_SHARE, TIE_BREAK = 1.5, 0.1, 1e-3
 
 
 class Match(NamedTuple):
@@ -42,13 +42,15 @@ class Judge:
 
     def __init__(self, stages: Stages, descriptor: Descriptor) -> None:
         self._stages, self._descriptor = stages, descriptor
-        self._filter, self._seqslam = SequenceFilter(), SeqSlam()
+        self._filter, self._hopeful, self._seqslam = SequenceFilter(), SequenceFilter(), SeqSlam()
         self._size, self._previous = 0, np.empty(0, np.float32)
 
     def expect(self, size: int) -> Array:
         """The frames, of a database of this size, that must be among those given to `decide`."""
         self._size = size
-        return self._filter.predict(size) if self._stages.sequence == "filter" else NO_MATCH.frames
+        if self._stages.sequence != "filter":
+            return NO_MATCH.frames
+        return np.union1d(self._filter.predict(size), self._hopeful.predict(size))
 
     def decide(
         self,
@@ -64,10 +66,7 @@ class Judge:
         scores, agreement = self._reranked(frames, similarities, verify) if verify else (similarities, None)
         if self._stages.sequence == "filter":
             evidence = surprise if agreement is None else surprise + self._support(frames, agreement)
-            probabilities = self._filter.update(frames, evidence, self._novelty(background))
-            scores = within_reach(frames, probabilities, self._stages.reach)
-            scores = scores + TIE_BREAK * evidence / (abs(evidence) + 10)
-            accepts = scores > CONFIDENT
+            scores, accepts = self._followed(frames, evidence, self._novelty(background))
         elif agreement is None:
             accepts = surprise > np.log(self._size) + MARGIN
         else:
@@ -75,6 +74,17 @@ class Judge:
         scores = scores.astype(np.float32)
         best = scores.argmax()
         return Match(int(frames[best]), float(scores[best]), bool(accepts[best]), frames, scores)
+
+    def _followed(self, frames: Array, evidence: Array, novelty: float) -> tuple[Array, Array]:
+        """One filter decides. A second, which overrates the evidence, keeps a guess where that is weak."""
+        probability, guess = (
+            within_reach(frames, one.update(frames, evidence + bias, novelty), self._stages.reach)
+            for one, bias in ((self._filter, 0), (self._hopeful, HOPE))
+        )
+        scores = (
+            probability + GUESS_SHARE * (guess - probability) + TIE_BREAK * evidence / (abs(evidence) + 10)
+        )
+        return scores, probability > CONFIDENT
 
     def _reranked(
         self, frames: Array, similarities: Array, verify: Callable[[int], float]

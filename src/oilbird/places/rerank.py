@@ -7,7 +7,7 @@ from oilbird.places.vectors import unit
 
 # In picture heights. A step sideways moves near things far along their row, and a turn moves all alike.
 # Only a step forward, to another place, spreads them up and down.
-SCATTER = np.array([0.06, 0.4], np.float32)
+SCATTER = np.array([0.05, 0.6], np.float32)
 ROUNDS = 4
 
 

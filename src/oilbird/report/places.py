@@ -27,6 +27,8 @@ def verdict(summary: dict[str, Any]) -> tuple[str, str]:
     if "decision" not in summary:
         return "mixed", f"{text} With no truth given, nothing was scored."
     truth, decision, recall = summary["truth"], summary["decision"], summary["recall_at_1"]
+    ignored = summary["accepted"] - decision["right"] - decision["wrong"]
+    neither = f"; {ignored:,} count neither way" if ignored else ""
     tone = (
         "good"
         if recall >= 0.9 and (decision["precision"] or 0) >= 0.95
@@ -35,7 +37,7 @@ def verdict(summary: dict[str, Any]) -> tuple[str, str]:
         else "bad"
     )
     return tone, (
-        f"{text} Of those, {decision['right']:,} are right and {decision['wrong']:,} wrong. "
+        f"{text} Of those, {decision['right']:,} are right and {decision['wrong']:,} wrong{neither}. "
         f"Recall@1 is {recall:.1%} within {truth['tolerance']:g} {truth['unit']}, "
         f"and AUC {summary['auc']:.3f}."
     )

@@ -72,11 +72,10 @@ def open_input(path: Path, config: PlacesConfig) -> Input:
 
 
 def _open_radar(path: Path, config: PlacesConfig) -> Recording:
-    recording = open_recording(path, **config.model_dump(include={"rig", "jump", "n_scans", "topic"}))
+    reading = config.model_dump(include={"rig", "jump", "n_scans", "topic"})
+    recording = open_recording(path, **reading)
     if not any(isinstance(radar, SpinningRadar) for radar in recording.rig.radars.values()):
-        raise InputError(
-            f"{path} has no spinning radar; give such a recording, a folder of images or a video"
-        )
+        raise InputError(f"{path} has no spinning radar; give one that has, a folder of images or a video")
     return recording
 
 
