@@ -11,7 +11,7 @@ from oilbird.sensors import Imu, PointRadar
 
 GRAVITY = 9.80665
 SHORT_RANGE_M = 30.0
-FOUND_MOUNT_RAD = 0.04  # of an IMU whose rotation was estimated
+IMU_MOUNT_RAD, FOUND_MOUNT_RAD = 0.02, 0.04  # between a radar and an IMU: as stated, and as estimated
 
 
 @dataclass(frozen=True)
@@ -139,7 +139,9 @@ def first_covariance(
     covariance = np.diag(sigmas**2)
     # Only an accelerometer can tell a turn of all the mounts together from a turn of the body.
     apart = np.eye(radars) - (0 if use_force else 1 / radars)
-    mount_rad = FOUND_MOUNT_RAD if use_force and imu and not imu.mount_known else usual.mount_rad
+    mount_rad = usual.mount_rad
+    if imu and use_force:
+        mount_rad = max(mount_rad, IMU_MOUNT_RAD if imu.mount_known else FOUND_MOUNT_RAD)
     mount = np.diag(axes[3:] * mount_rad**2 * settings.self_calibrate)
     covariance[state.MOUNTS :, state.MOUNTS :] = np.kron(apart, mount)
     return covariance

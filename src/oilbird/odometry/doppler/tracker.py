@@ -16,7 +16,7 @@ from oilbird.odometry.doppler.settings import DopplerSettings
 from oilbird.protocols import Submap
 from oilbird.sensors import Imu, PointRadar
 
-LEAST_POINTS = 3
+LEAST_POINTS, VEHICLE_POINTS = 3, 10
 CONTESTED_SHARE = 0.3  # with fewer standing points than this, a rival velocity is sought
 # How long a rival velocity must outvote the prediction. A compact one may be a vehicle.
 PATIENCE_S, PATIENCE_WITH_IMU_S, PATIENCE_IF_COMPACT_S = 0.7, 2.0, 30.0
@@ -109,7 +109,10 @@ class Tracker:
         elif count >= LEAST_POINTS:
             self._contested_s = self._outvoted = 0.0
 
-        matched, usable = 0.0, self._locked and count >= LEAST_POINTS
+        matched, usable = (
+            0.0,
+            self._locked and count >= LEAST_POINTS and not self._suspects_vehicle(scan, fits, count),
+        )
         if usable:
             fits, count, matched = self._measure(scan, fits, late_s, acceleration)
         if dt and self._locked:
@@ -210,6 +213,13 @@ class Tracker:
 
     def _gate(self, scan: Scan) -> tuple[Array, int]:
         return update.gate(*self._state, self._radars[scan.radar], scan.radar, scan.points, scan.doppler)
+
+    def _suspects_vehicle(self, scan: Scan, fits: Array, count: int) -> bool:
+        """One that fills the view passes the gate while its own speed is near zero. An IMU can do without."""
+        moving = self.use_force and not self._still_s and self._blind_s < LOST_WITH_IMU_S * 0.75
+        return (
+            moving and count >= VEHICLE_POINTS and readout.depth(scan.points, fits) < self.usual.vehicle_m / 3
+        )
 
     def _measure(
         self, scan: Scan, fits: Array, late_s: float, acceleration: Triple
