@@ -51,7 +51,7 @@ class SequenceFilter:
         self._queries, self._change = self._queries + 1, CHANGE_AT_STOP if stopped else CHANGE
 
         # Leave the route, or join it at one of the best frames.
-        staying = (1 - LEAVE * novelty) * self._belief
+        staying = self._belief * (1 if stopped else 1 - LEAVE * novelty)
         elsewhere = max(1 - staying.sum(), 1e-12)
         joining = elsewhere * entering / (self._frames * STEPS)
         entries = (frames[largest(surprise, ENTRIES), None] * STEPS + np.arange(STEPS)).ravel()
