@@ -12,6 +12,8 @@ _HOMES = {
     "load_map": "workflows.localize",
     "merge": "workflows.merge",
     "evaluate": "workflows.evaluate",
+    "detect": "workflows.detect",
+    "recognise_places": "workflows.places",
     "Config": "workflows.config",
     "Slam": "slam.system",
     "Localizer": "slam.localizer",
@@ -26,6 +28,7 @@ _HOMES = {
         ["Imu", "ImuSample", "PointRadar", "PointScan", "PolarScan", "Rig", "SpinningRadar"], "sensors"
     ),
 }
+_PACKAGES = ("drone", "fmcw", "metrics", "places", "simulate")
 
 if TYPE_CHECKING:
     from oilbird.errors import OilbirdError as OilbirdError
@@ -44,19 +47,23 @@ if TYPE_CHECKING:
     from oilbird.slam.settings import Settings as Settings
     from oilbird.slam.system import Slam as Slam
     from oilbird.workflows.config import Config as Config
+    from oilbird.workflows.detect import detect as detect
     from oilbird.workflows.evaluate import evaluate as evaluate
     from oilbird.workflows.localize import load_map as load_map
     from oilbird.workflows.localize import localize as localize
     from oilbird.workflows.merge import merge as merge
     from oilbird.workflows.opening import open_recording as open  # noqa: F401
+    from oilbird.workflows.places import recognise_places as recognise_places
     from oilbird.workflows.run import run as run
 
 
 def __getattr__(name: str) -> Any:
+    if name in _PACKAGES:
+        return import_module(f"oilbird.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'oilbird' has no attribute {name!r}")
     return getattr(import_module(f"oilbird.{_HOMES[name]}"), "open_recording" if name == "open" else name)
 
 
 def __dir__() -> list[str]:
-    return ["__version__", *_HOMES]
+    return ["__version__", *_HOMES, *_PACKAGES]
