@@ -25,6 +25,7 @@ class Loop:
 
 REACH = 2.0  # submap lengths between two submaps that still overlap well
 MIN_LOOP = 6  # submaps; nearer ones are the odometry's business
+DETOUR = 2.0  # the path between the ends of a camera's loop, over their distance
 WITNESS_WITHIN = 4  # submaps
 AGREE_SHARE, AGREE_RAD = 0.05, 0.03  # of a submap length
 BASE_SLACK_SHARE, BASE_SLACK_RAD = 0.2, 0.1
@@ -38,6 +39,7 @@ class LoopCloser:
     def __init__(self, places: Places, drift: Drift) -> None:
         self._places, self._drift, self._length = places, drift, drift.submap_length
         self._slack = np.zeros(0)  # how far each node may truly be from where the newest one expects it
+        self._gathered = np.zeros(0)  # the odometry's slack from the first node to each
         self._links: list[tuple[int, int, float]] = []
         self._repetitive: list[int] = []
         self._unconfirmed: list[Loop] = []
@@ -48,6 +50,7 @@ class LoopCloser:
         newest = len(poses) - 1
         self._length = self._drift.at(self._places.submaps[newest]).submap_length
         self._slack = np.append(self._slack + slack_m, 0.0)
+        self._gathered = np.append(self._gathered, self._gathered[-1:].sum() + slack_m)
         if newest:
             self._links.append((newest - 1, newest, slack_m))
         sighting = self._find(newest, poses)
@@ -75,6 +78,8 @@ class LoopCloser:
         distances = np.linalg.norm(poses[old, :3, 3] - expected[:3, 3], axis=1)
         in_gate = distances <= REACH * self._length + self._slack[old]
         self._look_for_twin(old[~in_gate], poses)
+        if self._drift.scene_depth:  # a camera sees far down a straight road, but that is no loop
+            in_gate &= self._gathered[-1] - self._gathered[old] > DETOUR * self._drift.worst_share * distances
         if not in_gate.any():
             return None
         nearest = int(distances.argmin())

@@ -15,7 +15,8 @@ PLANE = [0, 1, 5]  # x, y and yaw: what any radar measures, and what a camera ma
 MEMORY_S, PROBATION_S = 5.0, 1.0
 HEALTHY_POINTS = 300
 CAMERA_YAW_SIGMA = 1.5e-4  # after one metre, with that many points
-GYRO_GAIN = 3.0  # how much a gyro lessens the radar's drift in heading
+CAMERA_TURN_SHARE = 0.02  # an error in the focal length is one in every angle turned
+GYRO_GAIN = 5.0  # how much a gyro lessens the radar's drift in heading
 CAMERA_STEP_SHARE, CAMERA_STEP_RAD = 0.02, 1e-3
 MAX_MISS_SHARE, MAX_MISS_RAD, MAX_MISS_M = 0.15, 0.01, 0.05  # a step
 
@@ -98,8 +99,10 @@ class Blend:
         doubt = max(HEALTHY_POINTS / points, 1.0)
         if radar.status is Status.TRACKED:
             # The noise of single steps cancels, so it is the drifts that are weighed.
-            share = self._radar_yaw_sigma**2 / (self._radar_yaw_sigma**2 + (doubt * CAMERA_YAW_SIGMA) ** 2)
-            correction[5] = share * difference[5]
+            metres, radians = se3.size(step)
+            by_radar = self._radar_yaw_sigma**2 * metres
+            by_camera = (doubt * CAMERA_YAW_SIGMA) ** 2 * metres + (CAMERA_TURN_SHARE * radians) ** 2
+            correction[5] = by_radar / (by_radar + by_camera + 1e-18) * difference[5]
             return radar, se3.from_vector(correction)
 
         along = CAMERA_STEP_SHARE * np.linalg.norm(seen[:3, 3]) + 1e-3

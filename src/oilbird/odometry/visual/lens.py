@@ -11,7 +11,7 @@ from oilbird.geometry import Array
 from oilbird.sensors import Camera
 
 # How wrong a good calibration may be, in the order of `_bends`.
-CORRECTION_SIGMAS = np.array([0.005, 0.02, 0.02, 0.002, 0.003, 0.003, 0.002, 0.002])
+CORRECTION_SIGMAS = np.array([0.002, 0.02, 0.02, 0.002, 0.003, 0.003, 0.002, 0.002])
 
 
 class Lens:

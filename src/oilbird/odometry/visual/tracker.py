@@ -23,6 +23,7 @@ from oilbird.protocols import FeatureExtractor, Features
 MIN_TRACKS = 20
 KEYFRAME_SHARE, KEYFRAME_BASELINE = 0.7, 0.05  # of the last one's tracks; of the distance to the scene
 COARSE_TO_FINE = (100.0, 30.0, 10.0, 4.0, 2.0, ROBUST_SIGMAS, ROBUST_SIGMAS)
+USUAL_SIGMAS, MOST_DOUBT = 1.0, 4.0  # blur and a rolling shutter raise the errors that count as usual
 SEARCH_PX, SAME_POINT_PX = 8.0, 2.5
 MOST_KEYFRAMES, HELD_KEYFRAMES, CALIBRATE_EVERY = 60, 3, 15
 LENS_TRUST = 0.05  # the errors of neighbouring observations are far from independent
@@ -64,9 +65,10 @@ class Tracker:
         self._window: deque[Keyframe] = deque()
         self._picture: Picture | None = None
         self._features: Features | None = None
-        self._velocity = np.zeros(6)
+        self._velocity, self._doubt = np.zeros(6), 1.0
 
     def add(self, time_s: float, picture: Picture) -> Frame:
+        picture = picture._replace(doubt=max(picture.doubt, self._doubt))
         before, self._picture, self._features = self._picture or picture, picture, None
         last = self.frames[-1] if self.frames else Frame(time_s, Status.LOST, None, np.eye(4), np.eye(6), 0)
         elapsed_s = time_s - last.time_s
@@ -109,6 +111,9 @@ class Tracker:
         for guess in (expected, last):
             tracks = tracking.follow(self.tracks, before, self._picture, guess, self.map, self._lens)
             pose, covariance, errors = self._locate(guess, tracks.ids, tracks.sights, COARSE_TO_FINE)
+            if (measured := self.map.measured(tracks.ids)).sum() >= MIN_TRACKS:
+                excess = min(np.median(errors[measured]) / USUAL_SIGMAS, 2.0)
+                self._doubt = min(self._picture.doubt * excess**0.3, MOST_DOUBT)
             # Without depths, parallax would count as error.
             tracks = tracks.take(errors < (OUTLIER_SIGMAS if self.map.nearness else 500))
             if best is None or len(tracks.ids) > len(best[0].ids):

@@ -14,7 +14,7 @@ from oilbird.odometry.visual.lens import Lens
 from oilbird.odometry.visual.local_map import LocalMap
 
 MIN_CORRELATION, STALE_CORRELATION = 0.75, 0.9
-STALE_WARP = 0.5  # how far a patch may be stretched before it is cut afresh
+STALE_WARP = 0.35  # how far a patch may be stretched before it is cut afresh
 MAX_SLIDE_PX, MAX_SIGMA_PX = 4.0, 1.5
 FLOW_WINDOW, FLOW_LEVELS = 15, 3
 
@@ -74,7 +74,7 @@ def find(ids: Array, near: Array, picture: Picture, map_: LocalMap, lens: Lens) 
         & (area > 0.2)
     )
     sights = lens.sights(warps[rows, :, 2])
-    sights[:, :2] = patches.whitening(warps[rows], covariances[rows]) @ sights[:, :2]
+    sights[:, :2] = patches.whitening(warps[rows], covariances[rows]) @ sights[:, :2] / picture.doubt
     return Tracks(ids[rows], warps[rows], sights, correlations[rows]).take(
         np.isfinite(sights).all(axis=(1, 2))
     )

@@ -11,7 +11,8 @@ from oilbird.odometry.visual.adjustment import NEARNESS, Observations, adjust, c
 
 MIN_POINTS = 40
 MIN_PARALLAX_RAD = 0.01  # the median that is left after the best rotation
-MAX_MEDIAN_SIGMAS = 1.5
+MAX_MEDIAN_SIGMAS = 2.0
+AMPLE_PARALLAX_PX = 8.0
 RIVAL_COST, SAME_COURSE = 1.15, np.cos(0.25)
 SCENE_DEPTH = 20.0  # sets the unit of length
 
@@ -33,8 +34,12 @@ def initialise(sights: Array, turns: Array, pixel_rad: float) -> Start | None:
     first, last = sights[0, :, 2], sights[-1, :, 2]
     if len(first) < MIN_POINTS:
         return None
-    if np.median(np.linalg.norm(first - last @ turns[-1].T, axis=1)) < max(MIN_PARALLAX_RAD, 3 * pixel_rad):
+    parallax = np.median(np.linalg.norm(first - last @ turns[-1].T, axis=1))
+    if parallax < max(MIN_PARALLAX_RAD, 3 * pixel_rad):
         return None
+    # Plenty of parallax excuses larger errors, such as a rolling shutter's.
+    sights = sights.copy()
+    sights[:, :, :2] /= max(parallax / pixel_rad / AMPLE_PARALLAX_PX, 1)
     starts = [_refine(sights, turns, *motion) for motion in _motions(first, last, pixel_rad)]
     if not starts:
         return None
