@@ -93,6 +93,12 @@ def test_an_imu_with_no_mount_is_placed_by_a_cars_turns():
     assert steps.max() < 1.7  # 14 m/s; tracking the start again must not make the live pose jump
 
 
+def test_a_mirrored_gyro_is_not_mistaken_for_an_imu_upside_down():
+    drive, measurements = loop()
+    slam, _ = track(drive.rig, with_imu(measurements, np.diag([1.0, 1, -1]), np.eye(3)))
+    assert not slam.findings()["imu_used"] and "mirrored axis" in said(slam)
+
+
 def test_labels_and_velocity_from_a_start_at_speed():
     drive, measurements = highway()
     slam, live = track(drive.rig, measurements)

@@ -101,17 +101,16 @@ def judge_imu(motion: Motion, samples: Array, stated: Array | None, up: Array | 
         max_nfev=20,
     )
     found = Rotation.from_rotvec(fit.x[:3]).inv()
-    # Medians, since in some windows the radar may have followed a vehicle.
-    left, signal = (
-        np.median([np.abs(part).mean() for part in np.split(values, ends)[:-1]])
+    lefts, signals = (
+        np.array([np.abs(part).mean() for part in np.split(values, ends)[:-1]])
         for values in (fit.fun, changes)
     )
-    if left > 0.5 * signal:
-        return (
-            Verdict(Outcome.INCONSISTENT)
-            if len(windows) >= 6 and left > max(0.7 * signal, LEAST_CHANGE_MPS)
-            else None
-        )
+    left = lefts.mean()
+    if left > 0.5 * signals.mean():
+        # In a window or two, the radar may just have followed a vehicle.
+        widespread = len(windows) >= 6 and np.mean(lefts > 0.5 * signals) >= 1 / 3
+        failed = widespread and left > max(0.7 * signals.mean(), LEAST_CHANGE_MPS)
+        return Verdict(Outcome.INCONSISTENT) if failed else None
     # Neighbouring residuals are far from independent, hence the factor.
     doubt = (
         3
