@@ -1,6 +1,6 @@
 """Recall of place recognition on Gardens Point and Nordland.
 
-    python benchmarks/places.py LARGER [single] [ordered] [nordland] [online] [descriptors] [time]
+    python benchmarks/places.py LARGER [single] [gaps] [ordered] [nordland] [online] [descriptors] [time]
 
 LARGER holds gardens_point and nordland_64x32. Stages are chosen by the diagnosis, as in the command.
 """
@@ -26,6 +26,7 @@ from oilbird.workflows.places_config import PlacesConfig
 from oilbird.workflows.places_sources import Describer
 
 SEEDS = range(5)
+DECISION = ("accepted_recall", "accepted_wrong", "accepted_far")
 SPEEDS = (0.7, 0.85, 1.1, 1.25, 1.4)
 GARDENS, NORDLAND = (Path(sys.argv[1], name) for name in ("gardens_point", "nordland_64x32"))
 
@@ -54,8 +55,16 @@ def score(database, queries, truth, tolerance, single_frame=False, **forced):
     return found | {
         "all_auc": found["all_matches"]["auc"],
         "accepted_recall": found["decision"]["recall"],
-        "accepted_wrong": 1 - (found["decision"]["precision"] or 1),
+        "accepted_wrong": found["decision"]["wrong"] / max(accepted.sum(), 1),
+        "matches": np.array([match.frame for match in matches]),
+        "accepted": accepted,
     }
+
+
+def far_share(result, places, truth):
+    """Adds the share of accepted matches that are over ten frames off. `truth` is from `with_gaps`."""
+    errors = abs(np.flatnonzero(truth >= 0)[result["matches"]] - places)[result["accepted"]]
+    return result | {"accepted_far": (errors > 10).sum() / max(len(errors), 1)}
 
 
 def show(title, results, *keys):
@@ -98,13 +107,16 @@ def single():
             show(
                 f"{day}, single, {title}", [score(*pair, np.arange(200), 2, True, **forced) for pair in pairs]
             )
+
+
+def gaps():
     for queries in ("night_right", "day_right"):
         results = []
         for seed in SEEDS[:3]:
             day, other = described(GARDENS / "day_left", GARDENS / queries, seed=seed)
             database, truth = with_gaps(day, 100, np.random.default_rng(seed))
-            results.append(score(database, other, truth, 2, True))
-        show(f"{queries} on day_left with gaps, single", results, "accepted_recall", "accepted_wrong")
+            results.append(far_share(score(database, other, truth, 2, True), np.arange(200), truth))
+        show(f"{queries} on day_left with gaps, single", results, *DECISION)
 
 
 def ordered():
@@ -132,15 +144,11 @@ def nordland():
             frames = resampled(len(winter), speed, random)
             steady.append(score(summer, winter[frames], frames, 1, **forced))
             (database, truth), frames = with_gaps(summer, 300, random), erratic(len(winter), random)
-            spliced.append(score(database, winter[frames], truth[frames], 1, **forced))
+            spliced.append(
+                far_share(score(database, winter[frames], truth[frames], 1, **forced), frames, truth)
+            )
         show(f"Nordland, resampled, {title}", steady)
-        show(
-            f"Nordland, spliced, {title}",
-            spliced,
-            "recall_at_99_precision",
-            "accepted_recall",
-            "accepted_wrong",
-        )
+        show(f"Nordland, spliced, {title}", spliced, "recall_at_99_precision", *DECISION)
 
 
 def online():
@@ -206,6 +214,6 @@ def time():
 
 
 if __name__ == "__main__":
-    for part in (single, ordered, nordland, online, descriptors, time):
+    for part in (single, gaps, ordered, nordland, online, descriptors, time):
         if part.__name__ in sys.argv[2:] or not sys.argv[2:]:
             part()

@@ -21,6 +21,12 @@ def test_a_shuffled_set_is_unordered_even_where_order_is_expected(count):
     assert not any(diagnose(frames, expect_order=True).ordered for frames in shuffles)
 
 
+def test_shuffled_pictures_are_unordered_too():
+    pictures = Database.from_frames(walk(np.random.default_rng(0).permutation(100)), Thumbnail())
+    found = diagnose(pictures, expect_order=True)
+    assert (found.ordered, found.condition_count) == (False, 1)
+
+
 def test_stops_loops_aliases_and_blanks_are_measured():
     def found(frames):
         return diagnose(given(seen_again(ROUTE[frames], noise=0.2)))

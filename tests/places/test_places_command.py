@@ -1,6 +1,8 @@
 import json
+import os
 import subprocess
 import sys
+import time
 import zipfile
 from pathlib import Path
 
@@ -110,6 +112,57 @@ def test_the_cache_follows_content_and_survives_damage(tmp_path, cache, no_repor
     assert extracts()
 
 
+def test_the_cache_drops_only_what_has_long_been_unused(tmp_path, cache, no_report):
+    for name, frames in (("old", [0]), ("used", [1]), ("new", [2])):
+        write_images(tmp_path / name, walk(frames))
+    recognise_places("old", "used", "out", descriptor="thumbnail")
+    for file in cache.glob("*/*"):
+        os.utime(file, (0, time.time() - 31 * 86_400))
+    recognise_places("used", "new", "out", descriptor="thumbnail")
+    assert len(list(cache.glob("*/*"))) == 2
+    assert recognise_places("used", "new", "out", descriptor="thumbnail").summary["extracting_ms"] is None
+
+
+def test_a_cameras_rig_file_does_not_make_its_folder_a_radars(tmp_path, no_report):
+    write_images(tmp_path / "day", [*walk(range(3), size=(32, 64)), np.zeros((32, 64), np.uint8)])
+    Path("day/rig.toml").write_text("[camera.front]\nfx = 50\nfy = 50\ncx = 32\ncy = 16\n")
+    summary = recognise_places("day", output="out").summary
+    assert summary["database_frames"] == 4
+    assert "blank, and never recognised: 1." in summary["notes"][-1]
+    Path("day/images").mkdir()
+    for file in Path("day").glob("*.png"):
+        file.rename(Path("day/images", file.name))
+    with pytest.raises(OilbirdError, match=r"such as day.images"):
+        recognise_places("day", output="out")
+
+
+def test_a_matrix_that_the_filter_improved_says_so(no_report):
+    np.save("scores", seen_again(route(200), 1.5) @ route(200).T)
+    filtered, given = (
+        recognise_places("scores.npy", output="out", tolerance=0, single_frame=single).summary["notes"][-1]
+        for single in (False, True)
+    )
+    assert "after the sequence stage" in filtered and "sequence" not in given
+    np.save("symmetric", np.eye(30))
+    assert recognise_places("symmetric.npy", output="out", tolerance=0).summary["recall_at_1"] == 1
+
+
+def test_truth_kept_in_the_result_folder_is_not_replaced(no_report):
+    np.save("map", route(20))
+    recognise_places("map.npy", "map.npy", "out")
+    with pytest.raises(OilbirdError, match="would replace the input"):
+        recognise_places("map.npy", "map.npy", "out", pairs="out/matches.csv")
+
+
+def test_a_saved_database_is_never_taken_to_be_cut(no_report):
+    np.save("map", route(20))
+    recognise_places("map.npy", output="out", save="map.places")
+    with pytest.raises(OilbirdError, match="the truth would shift"):
+        recognise_places("map.places", "map.npy", "out", jump=5, tolerance=1)
+    with pytest.raises(OilbirdError, match="leave out --n-scans"):
+        recognise_places("map.places", output="out", n_scans=5)
+
+
 def test_tiny_frames_get_thumbnails_and_the_user_is_told(tmp_path, capsys):
     write_images(tmp_path / "tiny", walk([0], size=(32, 64)))
     assert main(["places", "tiny", "-o", "out"]) == 0
@@ -146,6 +199,13 @@ def test_a_loop_is_scored_by_pairs_and_by_poses(search, no_report):
         ("good.npy --single-frame --sequence filter", "forbids"),
         ("good.npy --save pairs.csv", "is not a saved database"),
         ("good.npy --radius=-1", "radius"),
+        ("good.npy --chirp radar.cfg --board IWR6843ISK", "needs a spinning radar"),
+        ("images --descriptor vlad --topic front", "leave out --topic"),
+        ("good.npy --rig rig.toml", "leave out --rig"),
+        ("good.npy --model folder", "leave out --model"),
+        ("good.npy --similarity -j 3", "leave out --jump"),
+        ("good.npy good.npy --tolerance 1 --radius 5", "leave out --radius"),
+        ("good.npy --angle 30", "leave out --angle"),
         ("cut.places", "damaged"),
         ("future.places", "newer Oilbird"),
     ],

@@ -3,7 +3,18 @@ import pytest
 from places.routes import given, route, seen_again, walk
 
 from oilbird.errors import InputError
-from oilbird.places import Database, GridVlad, Index, Matcher, Pca, Stages, Thumbnail, Vocabulary, rerank
+from oilbird.places import (
+    Database,
+    Descriptor,
+    GridVlad,
+    Index,
+    Matcher,
+    Pca,
+    Stages,
+    Thumbnail,
+    Vocabulary,
+    rerank,
+)
 from oilbird.places.vectors import unit
 
 ROUTE = route(600)
@@ -92,6 +103,24 @@ def test_new_places_are_refused(sequence):
     _, accepted = answers(ROUTE, queries, sequence=sequence)
     assert accepted[103:300].mean() < 0.02
     assert min(accepted[:100].mean(), accepted[300:].mean()) > 0.85
+
+
+@pytest.mark.parametrize("sequence", ["none", "filter"])
+def test_places_are_told_apart_where_all_frames_agree_well(sequence):
+    class Corridor(Descriptor):
+        candidates, decoys, chance = 10, 3, 0.1
+
+        def verify(self, query, candidate):
+            return 0.21 + 0.11 * float(query @ candidate > 0.4)
+
+    descriptor = Corridor()
+    queries = seen_again(np.vstack([ROUTE[:100], route(100, seed=9)]), noise=1.5)
+    matcher = Matcher(Database.from_frames(ROUTE[:100], descriptor), Stages(sequence=sequence))
+    accepted = np.array(
+        [match.accepted for match in matcher.match(Database.from_frames(queries, descriptor))]
+    )
+    assert accepted[:100].mean() > 0.9
+    assert accepted[103:].mean() < 0.05
 
 
 def test_no_answer_depends_on_a_later_frame_and_live_is_the_same():

@@ -3,7 +3,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from oilbird.cli.options import EstimatorFlags, Output, Switch, given
+from oilbird.cli.options import EstimatorFlags, Output, RecordingFlags, Switch, given
 from oilbird.places.stages import Search, Sequencing, Standardization
 
 
@@ -31,10 +31,7 @@ def command(
     no_rerank: Annotated[Switch, Parameter(group="Stages")] = False,
     sequence: Annotated[Sequencing | None, Parameter(group="Stages")] = None,
     seed: Annotated[int | None, Parameter(group="Stages")] = None,
-    rig: Path | None = None,
-    jump: Annotated[int | None, Parameter(alias="-j")] = None,
-    n_scans: Annotated[int | None, Parameter(alias="-n")] = None,
-    topic: Annotated[list[str] | None, Parameter(alias="-t")] = None,
+    reading: RecordingFlags | None = None,
     running: EstimatorFlags | None = None,
 ) -> None:
     """Recognise places in images, videos or radar recordings, and score the matches.
@@ -81,24 +78,18 @@ def command(
         How the frames' order is used.
     seed
         For the k-means of VLAD's vocabulary.
-    rig
-        TOML file that says what a radar recording does not.
-    jump
-        First frame of each input, counted from 0.
-    n_scans
-        How many frames of each input to read.
-    topic
-        The radar's topic or name.
     """
     settings = {name: value for name, value in locals().items() if value is not False}
-    for name in ("running", "no_rerank", "add"):
+    for name in ("reading", "running", "no_rerank", "add"):
         settings.pop(name, None)
 
     from oilbird.report.places import verdict
     from oilbird.workflows.places import recognise_places
 
     rerank = False if no_rerank else None
-    result = recognise_places(**settings, **given(running), add=add or (), rerank=rerank, progress=True)
+    result = recognise_places(
+        **settings, **given(reading, running), add=add or (), rerank=rerank, progress=True
+    )
     stages = ", ".join(f"{name} {result.summary['stages'][name]}" for name in result.summary["reasons"])
     print(*result.summary["notes"], f"Descriptor {result.summary['descriptor']}; {stages.lower()}.", sep="\n")
     print(verdict(result.summary)[1], f"Report: {result.folder / 'report.html'}", sep="\n")

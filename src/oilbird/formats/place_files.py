@@ -2,8 +2,10 @@
 
 import json
 import os
+import time
 import zipfile
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -17,6 +19,7 @@ from oilbird.formats.table import read_table
 from oilbird.geometry import Array
 
 DATABASE_VERSION = 1
+CACHE_DAYS = 30
 _MANIFEST = "oilbird-places.json"
 _DAMAGE = (OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile)
 
@@ -58,6 +61,8 @@ class FeatureCache:
 
     def get(self, key: str) -> tuple[Callable[[], Array], Array] | None:
         """A function that reads the features, and the look. None if they are absent or damaged."""
+        with suppress(OSError):
+            os.utime(self._folder / key)
         try:
             return partial(self._features, key), self._read(key)[1]
         except _DAMAGE:
@@ -72,6 +77,14 @@ class FeatureCache:
         except OSError:
             return lambda: features
         return partial(self._features, key)
+
+    def prune(self) -> None:
+        """By age and not by size, as a job reads its features from here for as long as it runs."""
+        oldest = time.time() - CACHE_DAYS * 86_400
+        for file in self._folder.parent.glob("*/*"):
+            with suppress(OSError):
+                if file.stat().st_mtime < oldest:
+                    file.unlink()
 
     def _features(self, key: str) -> Array:
         return self._read(key, arrays=1)[0]

@@ -66,7 +66,7 @@ def diagnose(frames: Database, use_order: bool = True, expect_order: bool = Fals
     near, distant = (np.vecdot(own, centred(probes + lag)) for lag in (1, far))
     moving = (near < STILL) | (abs(near - distant) > UNCHANGED)
     continuity = float(np.mean(near[moving] > distant[moving])) if moving.any() else 0.5
-    beyond_chance = 0.5 + 1.5 / np.sqrt(max(moving.sum(), 1))  # three standard deviations
+    beyond_chance = 0.5 + 1.5 / max(int(moving.sum()), 1) ** 0.5  # three standard deviations
     ordered = continuity > max(ORDERED_IF_EXPECTED if expect_order else ORDERED_SHARE, beyond_chance)
 
     reach, stopped, looped, aliased = 1, 0.0, 0.0, 0.0
@@ -90,9 +90,7 @@ def diagnose(frames: Database, use_order: bool = True, expect_order: bool = Fals
 
     labels = _conditions(frames, mean, filled, ordered and use_order)
     blank, variety = float(1 - filled.mean()), float(filled.mean() - mean @ mean)
-    return Diagnosis(
-        count, continuity, bool(ordered), reach, stopped, looped, aliased, blank, variety, labels
-    )
+    return Diagnosis(count, continuity, ordered, reach, stopped, looped, aliased, blank, variety, labels)
 
 
 def choose_stages(

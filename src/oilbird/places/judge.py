@@ -15,7 +15,8 @@ from oilbird.places.vectors import largest, unit
 
 # What agreement in detail adds, in units of its chance level: to a similarity, and to a surprise.
 AGREEMENT_SIMILARITY, AGREEMENT_SURPRISE = 1.2, 8.0
-DECOY_MARGIN = 2.0  # a look-alike agrees up to this many times as well as a frame that is surely wrong
+DECOY_MARGIN = 2.0  # a look-alike agrees up to this many times as well as a frame that is surely wrong,
+WIDEST_CHANCE = 1.2  # up to this multiple of the descriptor's chance level
 SUPPORT_FROM, OWN_SUPPORT, MOST_DOUBT = 0.7, 2.0, 3.0
 # How far above the best of chance a single frame's surprise must be, without local features and with them.
 MARGIN, VERIFIED_MARGIN = 4.0, AGREEMENT_SURPRISE + 1
@@ -96,8 +97,11 @@ class Judge:
         agreement[ranked[:count]] = [verify(frame) for frame in frames[ranked[:count]]]
         # Where every street looks alike, frames from far down the list agree well too.
         decoys = [verify(frame) for frame in frames[ranked[count:][::-1][: self._descriptor.decoys]]]
-        local_chance = max(chance, DECOY_MARGIN * sum(decoys) / max(len(decoys), 1))
-        return similarities + AGREEMENT_SIMILARITY * agreement / chance, agreement / local_chance
+        decoy = sum(decoys) / max(len(decoys), 1)
+        local_chance = min(max(DECOY_MARGIN * decoy, chance), WIDEST_CHANCE * chance)
+        # In a corridor all frames share the walls and the floor, and only what a match adds to that counts.
+        excess = np.maximum(agreement - max(decoy - local_chance / DECOY_MARGIN, 0), 0)
+        return similarities + AGREEMENT_SIMILARITY * agreement / chance, excess / local_chance
 
     def _support(self, frames: Array, agreement: Array) -> Array:
         """Few frames were verified, so most of what one gains goes to its neighbours too.

@@ -11,7 +11,7 @@ import numpy as np
 
 from oilbird.errors import InputError
 from oilbird.files import StrPath, write_text
-from oilbird.formats.place_files import check_replaceable
+from oilbird.formats.place_files import FeatureCache, check_replaceable
 from oilbird.geometry import Array
 from oilbird.metrics.places import PlaceEvaluation, Ranking, evaluate_places
 from oilbird.places.database import Database
@@ -24,7 +24,7 @@ from oilbird.places.stages import Stages
 from oilbird.places.vectors import largest, spread
 from oilbird.report.places import write_places_report
 from oilbird.workflows.places_config import STAGES, PlacesConfig
-from oilbird.workflows.places_sources import Describer, Source, open_input
+from oilbird.workflows.places_sources import Describer, Source, open_input, refuse_unused_flags
 from oilbird.workflows.places_truth import find_truth
 from oilbird.workflows.progress import progress_bar
 from oilbird.workflows.results import ResultFolder
@@ -69,17 +69,21 @@ def recognise_places(
     if save:
         check_replaceable(Path(save))
     describer = Describer(chosen, progress)
+    refuse_unused_flags(opened, chosen, describer.notes)
     describer.choose(opened[0])
     matrix = _as_similarities(opened, chosen, describer.notes)
     if matrix is not None and save:
         raise InputError(f"{database} is a similarity matrix, which cannot be saved as a database")
-    folder = ResultFolder(output, f"places_{paths[0].stem}", inputs=paths)
+    if matrix is not None:
+        chosen.refuse_unused("a similarity matrix is used whole", "jump", "n_scans")
+    inputs = [*paths, *chosen.poses, *filter(None, [chosen.pairs, chosen.rig])]
+    folder = ResultFolder(output, f"places_{paths[0].stem}", inputs)
 
     if matrix is None:
         parts = list(map(describer.describe, paths, opened))
         sources = [sum(parts[1 : 1 + len(add)], parts[0]), *parts[1 + len(add) :]]
     else:
-        sources = _profiles(matrix, paths[0])
+        sources = _profiles(matrix, paths[0], chosen, describer.notes)
     known, online = sources[0], len(sources) == 1
     counts = [len(source.frames) for source in sources]
     truth = find_truth(chosen, counts, [source.recording for source in sources], describer.notes)
@@ -92,6 +96,10 @@ def recognise_places(
         diagnose(asked.frames, not chosen.single_frame, diagnoses[0].ordered) for asked in sources[1:]
     ]
     stages, reasons = _stages(known.frames, diagnoses, chosen, is_matrix=matrix is not None)
+    if matrix is not None and stages.sequence != "none":
+        describer.notes.append(
+            "These results are after the sequence stage. --single-frame scores the matrix as it was given."
+        )
     found = _match(sources, diagnoses, stages) if matrix is None else match_matrix(matrix, stages, online)
     answers = _collect(found, counts, stages, folder.draft, progress)
     matching_ms = 1e3 * (process_time() - start) / counts[-1]
@@ -120,6 +128,8 @@ def recognise_places(
     _write_tables(folder.draft, answers, sources)
     write_places_report(folder.draft / "report.html", summary, *answers, evaluation, sources[0], sources[-1])
     folder.publish()
+    if describer.extracted:
+        FeatureCache(describer.descriptor.name).prune()
     return PlacesResult(folder.path, summary, answers.matches, answers.scores, answers.accepted, evaluation)
 
 
@@ -137,11 +147,14 @@ def _as_similarities(opened: list[Any], config: PlacesConfig, notes: list[str]) 
     return matrix
 
 
-def _profiles(matrix: Array, path: Path) -> list[Source]:
+def _profiles(matrix: Array, path: Path, config: PlacesConfig, notes: list[str]) -> list[Source]:
     """To the diagnosis, a frame's similarities serve as its descriptor. A symmetric matrix is of one set."""
     symmetric = len(matrix) == matrix.shape[1] and np.allclose(
         matrix[:PROFILE], matrix.T[:PROFILE], atol=1e-5
     )
+    if symmetric and config.tolerance is not None and not config.pairs:
+        notes.append("The matrix is symmetric, so its diagonal may only compare each frame with itself.")
+        symmetric = False
     sides = [matrix] if symmetric else [matrix.T, matrix]
     profiles = (side[:, spread(side.shape[1], PROFILE)].astype(np.float32) for side in sides)
     return [Source(Database(Descriptor(), rows), [], [(str(path), len(rows))]) for rows in profiles]

@@ -38,6 +38,8 @@ class PlacesConfig(BaseModel):
 
     rig: File | None = None
     topic: list[str] | None = None
+    chirp: File | None = None
+    board: str | None = None
     jump: int = Field(default=0, ge=0)
     n_scans: int | None = Field(default=None, ge=1)
     threads: int | None = Field(default=None, ge=1)
@@ -64,6 +66,12 @@ class PlacesConfig(BaseModel):
                 f"--model is for the dinov2 descriptor, not {config.descriptor}; drop one of them"
             )
         return config
+
+    def refuse_unused(self, reason: str, *names: str) -> None:
+        """A setting that would have no effect is a mistake, which the user should hear of."""
+        if unused := self.model_dump(include=set(names), exclude_defaults=True):
+            flags = " and ".join(f"--{name.replace('_', '-')}" for name in unused)
+            raise InputError(f"{reason}; leave out {flags}")
 
     def save(self, path: Path) -> None:
         write_text(path, tomli_w.dumps(self.model_dump(mode="json", exclude_none=True)))

@@ -1,7 +1,7 @@
 """From a path to described frames: images, a video, a radar recording, descriptors or a saved database."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from time import process_time
@@ -10,16 +10,19 @@ import numpy as np
 
 from oilbird.errors import InputError
 from oilbird.estimate import Status
-from oilbird.formats import Recording, Request, open_recording
-from oilbird.formats.frames import Frames, open_frames
+from oilbird.formats import Recording, Request
+from oilbird.formats.frames import IMAGE_SUFFIXES, Frames, open_frames
 from oilbird.formats.place_files import FeatureCache, SavedDatabase, is_database, read_matrix
+from oilbird.formats.rig_file import stated_rig
 from oilbird.geometry import Array
 from oilbird.geometry.trajectory import format_time
+from oilbird.places.conditions import is_blank
 from oilbird.places.database import Database, Extract
 from oilbird.places.descriptors import Descriptor, GridVlad, RadarView, Thumbnail
 from oilbird.places.vlad import Vocabulary
 from oilbird.protocols import FrontEnd, Submap
 from oilbird.sensors import Rig, SpinningRadar
+from oilbird.workflows.opening import open_recording
 from oilbird.workflows.places_config import PlacesConfig
 from oilbird.workflows.progress import progress_bar
 
@@ -53,6 +56,10 @@ class Source:
 def open_input(path: Path, config: PlacesConfig) -> Input:
     if not path.exists():
         raise InputError(f"{path} does not exist; give images, a video, a recording or a .npy file")
+    if config.chirp or config.board:
+        raise InputError(
+            "--chirp and --board describe raw samples, and places needs a spinning radar; leave them out"
+        )
     if path.suffix.lower() == ".npy":
         return read_matrix(path)
     if path.is_file() and (is_database(path) or path.suffix.lower() in (".places", ".npz")):
@@ -60,23 +67,40 @@ def open_input(path: Path, config: PlacesConfig) -> Input:
     if config.descriptor not in (None, "radar"):
         return open_frames(path)
     try:
-        return _open_radar(path, config)
+        reading = config.model_dump(include={"rig", "topic", "jump", "n_scans"})
+        recording = open_recording(path, **reading, imu=False, camera=False)
     except InputError as radar_error:
         # Polar scans of an unknown radar cannot be told from pictures, unless the user says so.
-        if config.rig or config.descriptor or (path / "rig.toml").exists():
+        if config.rig or config.descriptor or _states_a_radar(path):
             raise
         try:
             return open_frames(path)
         except InputError as error:
             raise (error if "no scans were found" in str(radar_error) else radar_error) from None
-
-
-def _open_radar(path: Path, config: PlacesConfig) -> Recording:
-    reading = config.model_dump(include={"rig", "jump", "n_scans", "topic"})
-    recording = open_recording(path, **reading)
-    if not any(isinstance(radar, SpinningRadar) for radar in recording.rig.radars.values()):
+    if any(isinstance(radar, SpinningRadar) for radar in recording.rig.radars.values()):
+        return recording
+    if recording.rig.radars or config.descriptor:
         raise InputError(f"{path} has no spinning radar; give one that has, a folder of images or a video")
-    return recording
+    image = next((file for file in path.rglob("[!.]*") if file.suffix.lower() in IMAGE_SUFFIXES), path)
+    if image != path and image.parent != path:
+        raise InputError(f"{path} is a camera's recording; give a folder of images, such as {image.parent}")
+    return open_frames(path)
+
+
+def _states_a_radar(path: Path) -> bool:
+    return (path / "rig.toml").is_file() and bool(stated_rig(None, [], path).radar)
+
+
+def refuse_unused_flags(opened: list[Input], config: PlacesConfig, notes: list[str]) -> None:
+    if not any(isinstance(one, Recording) for one in opened):
+        config.refuse_unused("no input is a radar recording", "rig", "topic")
+    saved = [isinstance(one, SavedDatabase) for one in opened]
+    if all(saved):
+        config.refuse_unused("a saved database is used whole", "jump", "n_scans")
+    elif any(saved) and (config.jump or config.n_scans):
+        if config.poses or (config.jump and config.tolerance is not None and not config.pairs):
+            raise InputError("-j and -n do not cut a saved database, so the truth would shift; use --pairs")
+        notes.append("The saved database is used whole; -j and -n cut only the other inputs.")
 
 
 @dataclass
@@ -92,6 +116,8 @@ class Describer:
     def choose(self, first: Input) -> None:
         about = first.about if isinstance(first, SavedDatabase) else {}
         self.kind = self.config.descriptor or about.get("kind") or self._default_kind(first)
+        if self.kind != "dinov2":
+            self.config.refuse_unused(f"the descriptor '{self.kind}' has no model", "model")
         self.model = self.config.model or about.get("model")
         self.descriptor = self._build()
         if isinstance(first, SavedDatabase) and "words" in first.arrays:
@@ -181,11 +207,13 @@ class Describer:
                 features, look = self._extract(image)
                 extracts[number] = Extract(cache.put(keys[number - numbers.start], features(), look), look)
                 advance()
+        if blank := sum(bool(is_blank(extract.look)) for extract in extracts.values()):
+            self.notes.append(f"Frames of {images.path} that are blank, and never recognised: {blank}.")
         return [extracts[number] for number in numbers]
 
     def _views(self, recording: Recording) -> tuple[list[str], list[Extract]]:
         """Each scan with the few before it, placed by odometry. A scan that saw nothing is blank."""
-        front, names, extracts = _front_end(replace(recording.rig, imu=None)), [], []
+        front, names, extracts = _front_end(recording.rig), [], []
         with progress_bar(recording.name, recording.scan_count, self.progress) as advance:
             for measurement in recording:
                 if estimate := front.add(measurement):

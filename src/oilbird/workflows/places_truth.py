@@ -21,6 +21,8 @@ def find_truth(
 ) -> Truth | None:
     """`counts` and `recordings` are of the database and the queries, or of the one set that is both."""
     size, queries = counts[0], counts[-1]
+    if config.pairs or config.tolerance is not None:
+        config.refuse_unused("the truth is in frame numbers", "radius", "angle")
     if config.pairs:
         pairs = read_pairs(config.pairs, queries, size)
         if len(counts) == 1:  # the later frame is the query
@@ -41,6 +43,7 @@ def find_truth(
         raise InputError("give --poses once for the database, and once more for the queries if there are any")
     tracks = _stated(config.poses) if config.poses else _recorded([r for r in recordings if r], len(counts))
     if not tracks:
+        config.refuse_unused("there is no truth without --poses", "radius", "angle", "ignore")
         return None
     if config.angle and not all(track.oriented for track in tracks):
         raise InputError("--angle needs poses with orientations, and these have only positions; drop it")
