@@ -19,6 +19,7 @@ from oilbird.slam.map import MANIFEST, Map
 from oilbird.workflows import drive
 from oilbird.workflows.config import Config, resolve
 from oilbird.workflows.maps import write_map
+from oilbird.workflows.models import with_models
 from oilbird.workflows.results import ResultFolder
 
 MARGIN_M, UNPLACED_HALF_WIDTH_M = 100.0, 1000.0
@@ -49,7 +50,7 @@ def localize(
         if not all(isinstance(radar, SpinningRadar) for radar in recording.rig.radars.values()):
             raise InputError(f"only a spinning radar can be found in {map}; give a map from `oilbird run`")
         prior.check(config.near)
-    localizer = Localizer(recording.rig, prior, config, config.near)
+    localizer = Localizer(with_models(recording.rig, config, config.model), prior, config, config.near)
     folder = ResultFolder(output, recording.name, inputs=[map])
     config.save(folder.draft / "config.toml")
 

@@ -5,10 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
+from oilbird.errors import InputError
 from oilbird.geometry import Array, se2
 from oilbird.odometry.spinning.lost_beams import LostBeamFinder
 from oilbird.odometry.spinning.settings import SpinningSettings
 from oilbird.sensors import PolarScan, SpinningRadar
+from oilbird.weighing import Echoes, PointWeigher
 
 ECHO_WIDTH_M = 0.17  # finer bins are averaged down to this, which cuts both speckle and time
 FLANK_SIGMAS = 0.6  # a peak this far below its neighbouring beam is only the flank of that echo
@@ -31,8 +33,10 @@ class Returns(NamedTuple):
 
 
 class Extractor:
-    def __init__(self, radar: SpinningRadar, settings: SpinningSettings) -> None:
-        self._radar, self._settings = radar, settings
+    def __init__(
+        self, radar: SpinningRadar, settings: SpinningSettings, weigher: PointWeigher | None = None
+    ) -> None:
+        self._radar, self._settings, self._weigher = radar, settings, weigher
         self._lost_beams = LostBeamFinder(radar.metres_per_bin)
         self._way_up = np.sign(radar.T_body_sensor[2, 2])
         self.lost_beam_count = 0
@@ -56,13 +60,14 @@ class Extractor:
         azimuth = np.interp(beam + beam_fraction, np.arange(len(power)), azimuths)
         middle = azimuths[0] + se2.wrap(np.diff(scan.azimuths)).sum() / 2
         turned = (azimuth - middle) * np.sign(azimuths[-1] - azimuths[0]) / (2 * np.pi)
-        return Returns(
+        returns = Returns(
             ranges=(bins * pooled + (pooled - 1) / 2) * bin_m,
             azimuths=azimuth * self._way_up,
             times=turned * (scan.period_s or self._radar.period_s),
             chirp_signs=signs[beam.astype(int)],
             weights=np.sqrt(np.minimum(strength / STRONG_SIGMAS, 1.0)),
         )
+        return _weighed(returns, scan, beam, bin_m, self._weigher) if self._weigher and len(beam) else returns
 
     def _measured_beams(self, scan: PolarScan) -> tuple[Array, Array]:
         azimuths = np.unwrap(scan.azimuths.astype(float))
@@ -72,6 +77,15 @@ class Extractor:
         places = places[places < len(places)]
         self.lost_beam_count += len(azimuths) - len(places)
         return scan.power[: len(places)], azimuths[places]
+
+
+def _weighed(returns: Returns, scan: PolarScan, beams: Array, bin_m: float, weigher: PointWeigher) -> Returns:
+    points = returns.ranges[:, None] * np.column_stack([np.cos(returns.azimuths), np.sin(returns.azimuths)])
+    echoes = Echoes(points, returns.weights, beams.astype(int), np.rint(returns.ranges / bin_m).astype(int))
+    weights = np.asarray(weigher.weigh(scan, echoes), float)
+    if weights.shape != beams.shape or not (np.isfinite(weights) & (weights >= 0)).all():
+        raise InputError(f"a weigher must give each of the {len(beams)} returns a finite weight of 0 or more")
+    return Returns(*(column[weights > 0] for column in returns._replace(weights=weights)))
 
 
 @njit(cache=True, nogil=True, fastmath=True)

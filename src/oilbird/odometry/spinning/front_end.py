@@ -22,6 +22,7 @@ from oilbird.odometry.spinning.tracker import Keyframe, Tracker
 from oilbird.places.spectrum import SpectrumDescriber
 from oilbird.protocols import Drift, Group, PlaceDescriber, Registrar, Submap
 from oilbird.sensors import ImuSample, Measurement, PolarScan, Rig, SpinningRadar, UnreadableScan
+from oilbird.weighing import PointWeigher
 
 SUBMAP_M = 15.0
 SUBMAP_VOXEL_M, SUBMAP_POINTS = 0.3, 3000
@@ -34,13 +35,13 @@ class SpinningFrontEnd:
     group: Group = "SE2"
     drift = Drift(sigmas=np.array([0.02, 0.01, 0, 0, 0, 2.5e-4]), worst_share=0.02, submap_length=SUBMAP_M)
 
-    def __init__(self, rig: Rig, settings: SpinningSettings) -> None:
+    def __init__(self, rig: Rig, settings: SpinningSettings, weigher: PointWeigher | None = None) -> None:
         (self._radar,) = (radar for radar in rig.radars.values() if isinstance(radar, SpinningRadar))
         if abs(self._radar.T_body_sensor[2, 2]) < np.cos(np.radians(MAX_TILT_DEG)):
             raise InputError(f"a spinning radar must be mounted within {MAX_TILT_DEG:g} degrees of level")
         self.describer: PlaceDescriber = SpectrumDescriber()
         self.registrar: Registrar = PlanarRegistrar()
-        self._extractor = Extractor(self._radar, settings)
+        self._extractor = Extractor(self._radar, settings, weigher)
         self._tracker = Tracker(self._radar, settings)
         self._clock = SweepClock()
         self._gyro = AidedHeading(rig.imu, self._headings) if rig.imu else None
@@ -95,6 +96,11 @@ class SpinningFrontEnd:
     def view(self, wide: bool) -> Submap | None:
         latest = self._tracker.latest()
         return latest and self._submap([*self._recent, latest] if wide else [latest], latest.scan)
+
+    def undistorted(self) -> Array | None:
+        """(N, 2) the last scan's returns in the body frame, in the order in which they were weighed."""
+        latest = self._tracker.latest()
+        return latest and se2.transform(self._mount, latest.points)
 
     def finish(self) -> None:
         self._tracker.finish()

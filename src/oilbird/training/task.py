@@ -1,0 +1,54 @@
+"""What the trainer asks of a kind of model."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+import numpy as np
+
+from oilbird.geometry import Array
+
+if TYPE_CHECKING:
+    from torch import Tensor, nn
+
+
+class Comparison(NamedTuple):
+    measure: str
+    default: float
+    learned: float
+    higher_is_better: bool = False
+    """If so, it is a percentage."""
+    decisive: bool = False
+    """Whether it measures the very job that `--model` changes."""
+
+
+class Panel(NamedTuple):
+    title: str
+    values: Array
+    """An image, or (N, 3) x, y and a shade from 0 to 1 if it is a `cloud`."""
+    cloud: bool = True
+
+
+class Validation(NamedTuple):
+    comparisons: list[Comparison]
+    panels: list[Panel]
+    notes: tuple[str, ...] = ()
+
+
+class Task(Protocol):
+    """It keeps no state outside its network, which is what makes a resumed run exact."""
+
+    steps: int
+    """The default."""
+    learning_rate: float
+
+    @property
+    def network(self) -> "nn.Module":
+        """Its `config` holds the keywords that build it."""
+
+    def batch(self, rng: np.random.Generator) -> "Mapping[str, Tensor]": ...
+
+    def losses(self, batch: "Mapping[str, Tensor]") -> "dict[str, Tensor]":
+        """Scalars, whose sum is minimised. The batch is on the network's device."""
+
+    def validate(self) -> Validation:
+        """On data that no batch drew from, beside the classical default."""

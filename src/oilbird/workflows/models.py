@@ -1,0 +1,136 @@
+"""Load trained models into the pipelines that they improve. Torch is imported only when one is given."""
+
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from oilbird.errors import InputError
+from oilbird.files import StrPath
+from oilbird.geometry import Array
+from oilbird.models.saved import DESCRIPTION, Description, load_network, require_torch, sensor_of
+from oilbird.odometry.planar.registrar import PlanarRegistrar
+from oilbird.odometry.spinning.front_end import SpinningFrontEnd
+from oilbird.places.descriptors import RadarView
+from oilbird.places.spectrum import SpectrumDescriber
+from oilbird.protocols import FrontEnd, PlaceDescriber, Registrar
+from oilbird.sensors import Rig, SpinningRadar
+from oilbird.slam.front_ends import front_end_for
+from oilbird.slam.settings import Settings
+from oilbird.weighing import PointWeigher
+from oilbird.workflows.models_labels import CLASSES, LabelWeigher
+
+if TYPE_CHECKING:
+    from oilbird.models.places import LearnedDescriber
+
+NETWORKS = {"mask": "MaskNet", "keypoints": "KeypointNet", "places": "PlaceNet"}
+"""Each is in the module of `oilbird.models` that is named after its kind."""
+
+
+def with_models(rig: Rig, settings: Settings, folder: StrPath | None) -> Rig | FrontEnd:
+    """What `Slam` and `Localizer` take. `folder` is a model or a folder of labels, or holds several."""
+    if folder is None or (rig.camera and not holds_models(folder)):  # a camera's are its features' weights
+        return rig
+    models = Models(folder, rig)
+    if rig.camera:
+        raise InputError(
+            f"{folder} is for a radar alone, so leave out the camera: camera = false in --config"
+        )
+    rig = rig if settings.imu else replace(rig, imu=None)
+    weigher = models.weigher(rig)
+    front = SpinningFrontEnd(rig, settings.spinning, weigher) if weigher else front_end_for(rig, settings)
+    front.describer, front.registrar = models.describer(front.describer), models.registrar(front.registrar)
+    return front
+
+
+def radar_descriptor(folder: StrPath | None) -> RadarView:
+    """What `places` describes and verifies a spinning radar's views with."""
+    if folder is None:
+        return RadarView(SpectrumDescriber(), PlanarRegistrar())
+    models = Models(folder)
+    return RadarView(models.describer(SpectrumDescriber()), models.registrar(PlanarRegistrar()))
+
+
+def lidar_descriptors(folder: StrPath, map: StrPath, positions: Array) -> Array:
+    """One row for each x and y in a lidar map, to compare with the same model's descriptors of radar."""
+    models = Models(folder)
+    describer = models.learned_describer()
+    if describer is None or not describer.knows_lidar:
+        raise InputError(f"{folder} has not learned lidar; make one with `oilbird train places --lidar MAP`")
+    from oilbird.formats.prior_maps import read_plan
+    from oilbird.slam.foreign.structure import Structure
+    from oilbird.training.places import lidar_view
+
+    structure = Structure(read_plan(map).points)
+    views = (lidar_view(structure, np.array([x, y, 0.0])) for x, y in positions)
+    return np.array([describer.assess(view, lidar=True)[0] for view in views])
+
+
+def holds_models(folder: StrPath) -> bool:
+    return bool(_model_folders(Path(folder)))
+
+
+class Models:
+    """At most one of each kind. With a rig, those of another sensor are refused."""
+
+    def __init__(self, folder: StrPath, rig: Rig | None = None) -> None:
+        self._found: dict[str, tuple[Path, Description | None]] = {}
+        for path in _model_folders(Path(folder)) or [Path(folder)]:
+            description = None if (path / CLASSES).is_file() else Description.read(path, list(NETWORKS))
+            if description and rig:
+                description.check(path, sensor_of(rig))
+            kind = description.kind if description else "mask"
+            if kind in self._found:
+                raise InputError(f"{self._found[kind][0]} and {path} are both {kind} models; give only one")
+            self._found[kind] = path, description
+
+    def weigher(self, rig: Rig) -> PointWeigher | None:
+        if "mask" not in self._found:
+            return None
+        (path, description), radars = self._found["mask"], list(rig.radars.values())
+        if len(radars) != 1 or not isinstance(radars[0], SpinningRadar):
+            raise InputError(f"{path} weights a spinning radar's returns, and there is none; drop --model")
+        if description is None:
+            return LabelWeigher(path, radars[0].period_s)
+        network, _ = self._load("mask")
+        from oilbird.models.mask import MaskWeigher
+
+        return MaskWeigher(network, radars[0].metres_per_bin)
+
+    def describer(self, default: PlaceDescriber) -> PlaceDescriber:
+        return self.learned_describer() or default
+
+    def learned_describer(self) -> "LearnedDescriber | None":
+        if "places" not in self._found:
+            return None
+        network, name = self._load("places")
+        from oilbird.models.places import LearnedDescriber
+
+        return LearnedDescriber(network, name)
+
+    def registrar(self, default: Registrar) -> Registrar:
+        if "keypoints" not in self._found:
+            return default
+        network, _ = self._load("keypoints")
+        from oilbird.models.keypoints import KeypointRegistrar
+
+        return KeypointRegistrar(network, default)
+
+    def _load(self, kind: str) -> tuple[Any, str]:
+        require_torch()
+        import torch
+
+        torch.set_num_threads(1)  # networks this small gain nothing from more
+        path, description = self._found[kind]
+        assert description
+        network_class = getattr(import_module(f"oilbird.models.{kind}"), NETWORKS[kind])
+        return load_network(path, description, network_class), description.name
+
+
+def _model_folders(folder: Path) -> list[Path]:
+    def is_model(path: Path) -> bool:
+        return (path / DESCRIPTION).is_file() or (path / CLASSES).is_file()
+
+    return [folder] if is_model(folder) else sorted(filter(is_model, folder.glob("[!.]*/")))
