@@ -49,14 +49,18 @@ class Orb:
     def extract(self, grey: Array) -> Features:
         corners = self._orb.detect(grey)
         if corners:
-            order = spread(cv2.KeyPoint.convert(corners), np.array([corner.response for corner in corners]))
+            order = spread(_pixels(corners), np.array([corner.response for corner in corners]))
             for rank, row in enumerate(order.tolist()):
                 corners[row].class_id = rank  # OpenCV regroups them by octave
             corners, descriptors = self._orb.compute(grey, [corners[row] for row in order])
         if not corners:
             return Features(np.empty((0, 2)), np.empty((0, 32), np.uint8))
         order = np.argsort([corner.class_id for corner in corners])
-        return Features(cv2.KeyPoint.convert(corners)[order].astype(np.float64), descriptors[order])
+        return Features(_pixels(corners)[order], descriptors[order])
+
+
+def _pixels(corners: Any) -> Array:
+    return np.array(cv2.KeyPoint.convert(corners), np.float64)
 
 
 class Onnx:

@@ -40,7 +40,7 @@ class Renderer:
         near = np.linalg.norm((walls[:, :2] + walls[:, 2:4]) / 2 - centre[:2], axis=1) < REACH_M
         rays = self._rays @ T_world_camera[:3, :3].T
         shades, distances = _cast(centre, rays, walls[near], self._pixel_rad)
-        grey = SKY + (shades - SKY) * np.exp(-3.9 * distances / visibility_m)
+        grey: Array = SKY + (shades - SKY) * np.exp(-3.9 * distances / visibility_m)
         grey = cv2.GaussianBlur(grey.reshape(self._shape), (3, 3), 0.6)
         return (
             (grey + NOISE * rng.standard_normal(self._shape, np.float32))
@@ -50,7 +50,7 @@ class Renderer:
         )
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, nogil=True)
 def _crossing(centre: Array, x: float, y: float, wall: Array) -> tuple[float, float]:
     """The multiple of a ray at which it meets a wall's line, and how far along the wall, from 0 to 1."""
     ax, ay, dx, dy = wall[0] - centre[0], wall[1] - centre[1], wall[2] - wall[0], wall[3] - wall[1]
@@ -58,7 +58,7 @@ def _crossing(centre: Array, x: float, y: float, wall: Array) -> tuple[float, fl
     return (ax * dy - ay * dx) / across, (ax * y - ay * x) / across
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, nogil=True)
 def _cast(centre: Array, rays: Array, walls: Array, pixel_rad: float) -> tuple[Array, Array]:
     # Along each bearing, only the nearest few walls can be seen.
     nearest, ranges = np.full((BEARINGS + 1, LAYERS), -1), np.full((BEARINGS + 1, LAYERS), 1e9)
@@ -94,7 +94,7 @@ def _cast(centre: Array, rays: Array, walls: Array, pixel_rad: float) -> tuple[A
     return shades, distances
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, nogil=True)
 def _pattern(u: float, v: float, spot_u: float, spot_v: float) -> float:
     """Cells of random shades at several sizes, averaged over the spot that a pixel covers."""
     total = 0.0

@@ -42,9 +42,8 @@ class BagFrames(FrameSource):
     def __init__(self, bag: Bag, request: Request) -> None:
         self.path, self.format, self.notes, self._bag = bag.path, f"ROS {1 if bag.ros1 else 2} bag", [], bag
         stated = StatedCamera.find(request, self.folder, [])
-        self._topic = self._choose(
-            request.topics or tuple(filter(None, [stated.table and stated.table.topic]))
-        )
+        in_rig = (stated.table.topic,) if stated.table and stated.table.topic else ()
+        self._topic = self._choose(request.topics or in_rig)
         stamps = Stamps(self._topic)
         for message in bag.messages([self._topic]):
             stamps.add(*bag.header(message), message.received_ns)

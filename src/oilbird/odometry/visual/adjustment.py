@@ -136,7 +136,7 @@ def _tangents(landmark: Array) -> tuple[float, float, float, float, float, float
     return 1 + sign * x * x * a, sign * x * y * a, -sign * x, x * y * a, sign + y * y * a, -y
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, nogil=True)
 def _observe(pose: Array, landmark: Array, sight: Array, out: Array, slopes: bool) -> float:
     """The squared error. Each row of `out` gets slopes for the pose (6) and landmark (3), then the error."""
     near = landmark[6]
@@ -175,7 +175,7 @@ def _errors(poses: Array, landmarks: Array, which: Array, cameras: Array, sights
     return errors
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, nogil=True)
 def _pose_system(
     pose: Array, landmarks: Array, spreads: Array, sights: Array, width: float
 ) -> tuple[Array, Array, Array]:
@@ -196,7 +196,7 @@ def _pose_system(
     return hessian, gradient, errors
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, nogil=True)
 def _reduce(
     poses: Array,
     free: int,
@@ -276,7 +276,7 @@ def _reduce(
     return hessian, gradient, inverses, pulls, couplings, lens_couplings
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, nogil=True)
 def _times(columns: Array, column: int, matrix: Array) -> tuple[float, float, float]:
     x, y, z = columns[0, column], columns[1, column], columns[2, column]
     return (
@@ -286,7 +286,7 @@ def _times(columns: Array, column: int, matrix: Array) -> tuple[float, float, fl
     )
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, nogil=True)
 def _follow(
     landmarks: Array,
     which: Array,

@@ -2,11 +2,12 @@
 
 import numpy as np
 from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 
 from oilbird.geometry import Array
 from oilbird.places.vectors import unit
 
-RATIO = 0.85
+RATIO = 0.93
 CHANCE = 0.01  # the share of unrelated pairs that would pass
 
 
@@ -38,7 +39,9 @@ def match_near(a: Array, b: Array, at_a: Array, at_b: Array, radius: float) -> t
         return np.empty(0, int), np.empty(0, int)
     pairs = KDTree(at_a).sparse_distance_matrix(KDTree(at_b), radius, output_type="ndarray")
     similarity = np.vecdot(a[pairs["i"]], b[pairs["j"]])
-    kept = similarity > np.quantile(a[:: len(a) // 64 + 1] @ b[:: len(b) // 64 + 1].T, 1 - CHANCE)
+    few_a, few_b = slice(None, None, len(a) // 64 + 1), slice(None, None, len(b) // 64 + 1)
+    unrelated = (a[few_a] @ b[few_b].T)[cdist(at_a[few_a], at_b[few_b]) > radius]
+    kept = similarity > (np.quantile(unrelated, 1 - CHANCE) if len(unrelated) else 1)
     return _one_each(pairs["i"][kept], pairs["j"][kept], similarity[kept])
 
 

@@ -15,13 +15,15 @@ AREA = (2 * RADIUS + 1) ** 2
 STIFFNESS = 0.02  # holds the shape that the patch does not determine, as at a clean corner
 ROUNDS, SETTLED_PX = 10, 0.02
 FLOOR_PX, NOISE_GAIN = 0.25, 4.0  # neighbouring pixels do not err independently
+# The helpers are inlined, as separate copies of reordered sums differ between a first and a cached run.
+REORDER = {"reassoc", "contract", "nsz", "arcp"}
 
 
 def upright(pixels: Array) -> Array:
     return np.concatenate([np.broadcast_to(np.eye(2), (len(pixels), 2, 2)), pixels[:, :, None]], axis=2)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(inline="always")
 def _sample(image: Array, warp: Array, radius: int, values: Array) -> bool:
     """False if the patch leaves the image."""
     for axis in range(2):
@@ -41,7 +43,7 @@ def _sample(image: Array, warp: Array, radius: int, values: Array) -> bool:
     return True
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True, fastmath=REORDER)
 def cut(image: Array, warps: Array) -> Array:
     """(N, SIDE²) patches of a float32 image. One that leaves the image is blank."""
     patches = np.zeros((len(warps), SIDE * SIDE), np.float32)
@@ -50,15 +52,15 @@ def cut(image: Array, warps: Array) -> Array:
     return patches
 
 
-@njit(cache=True, nogil=True, fastmath=True)
-def _dot(a: Array, b: Array) -> float:
+@njit(inline="always")
+def _dot(a: Array, b: Array) -> np.float32:
     total = np.float32(0)
     for k in range(len(a)):
         total += a[k] * b[k]
     return total
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(inline="always")
 def _centre(values: Array) -> float:
     """Subtract the mean, and give the length of what remains."""
     total = np.float32(0)
@@ -69,7 +71,7 @@ def _centre(values: Array) -> float:
     return np.sqrt(_dot(values, values)) + 1e-3
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(inline="always")
 def _linearise(patch: Array, template: Array, slopes: Array, inverse: Array) -> None:
     """The patch at length 1, its change with each entry of the warp, and the inverse of their Hessian."""
     k = 0
@@ -104,7 +106,7 @@ def _linearise(patch: Array, template: Array, slopes: Array, inverse: Array) -> 
                     inverse[j, k] -= factor * inverse[i, k]
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True, fastmath=REORDER)
 def align(image: Array, patches: Array, warps: Array) -> tuple[Array, Array]:
     """Refine the warps in place. Gives each correlation, and the position's covariance in the patch."""
     correlations, covariances = np.zeros(len(warps)), np.zeros((len(warps), 2, 2))

@@ -67,7 +67,7 @@ def _consensus(points: Array, directions: Array, tolerance: float) -> Array | No
         (directions[ahead, :2] / directions[ahead, 2:]).astype(np.float64),
         np.eye(3),
         np.zeros(4),
-        iterationsCount=300,
+        iterationsCount=500,
         reprojectionError=1.5 * tolerance,
         flags=cv2.SOLVEPNP_AP3P,
     )

@@ -2,6 +2,7 @@
 
 from collections import deque
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -29,6 +30,7 @@ MOST_KEYFRAMES, HELD_KEYFRAMES, CALIBRATE_EVERY = 60, 3, 15
 LENS_TRUST = 0.05  # the errors of neighbouring observations are far from independent
 MOST_UNSETTLED = 300  # frames
 RELOCALIZE_AMONG = 4  # keyframes
+RELOCALIZE_SIGMA_RAD, MOST_COAST_S = 0.02, 1.0
 LOST_REACH = 10.0  # times the distance to the scene: how far a lost camera may have gone
 
 
@@ -50,6 +52,16 @@ class Frame:
         return self.keyframe.pose @ self.relative if self.keyframe else self.relative
 
 
+class _Loss(NamedTuple):
+    """How things stood at the last frame that was tracked."""
+
+    map: LocalMap
+    tracks: Tracks
+    picture: Picture
+    frame: Frame
+    velocity: Array
+
+
 class Tracker:
     def __init__(self, lens: Lens, extractor: FeatureExtractor, settings: VisualSettings) -> None:
         self._lens, self._extractor, self._settings = lens, extractor, settings
@@ -60,7 +72,7 @@ class Tracker:
         self.settled: list[tuple[Keyframe, LocalMap]] = []
         """Keyframes that will move no more, for the caller to take."""
         self.keyframe_count = self.segments = self.relocalizations = 0
-        self._lost_map: LocalMap | None = None
+        self._loss: _Loss | None = None
         self._unsettled: deque[Frame] = deque()
         self._window: deque[Keyframe] = deque()
         self._picture: Picture | None = None
@@ -72,13 +84,13 @@ class Tracker:
         before, self._picture, self._features = self._picture or picture, picture, None
         last = self.frames[-1] if self.frames else Frame(time_s, Status.LOST, None, np.eye(4), np.eye(6), 0)
         elapsed_s = time_s - last.time_s
-        expected = last.pose @ se3.from_vector(self._velocity * min(elapsed_s, 1.0))
+        expected = last.pose @ se3.from_vector(self._velocity * min(elapsed_s, MOST_COAST_S))
 
         frame = self._track(time_s, before, expected, last.pose)
         if frame is None:
-            self._give_up_map()
-        if self._lost_map:
-            frame = self._relocalize(time_s, self._lost_map) or frame
+            self._give_up_map(before, last)
+        if self._loss:
+            frame = self._relocalize(time_s, self._loss) or frame
         frame = frame or self._start_segment(time_s, expected)
         frame.segment = last.segment + (frame.status is Status.LOST)
         self.frames.append(frame)
@@ -86,9 +98,8 @@ class Tracker:
             self._velocity *= np.exp(-elapsed_s)
         else:
             self._extend_map(frame)
-            if elapsed_s:
-                motion = se3.as_vector(np.linalg.solve(last.pose, frame.pose))[:6]
-                self._velocity = motion / elapsed_s * (last.status is frame.status)
+            if last.status is not Status.LOST:
+                self._velocity = se3.as_vector(np.linalg.solve(last.pose, frame.pose))[:6] / elapsed_s
         return frame
 
     def finish(self) -> None:
@@ -174,10 +185,10 @@ class Tracker:
             return False
 
         # After a loss, the best guess is that the scene is as far away as it was.
-        nearness = self._lost_map.nearness if self._lost_map else 1 / two_view.SCENE_DEPTH
+        nearness = self._loss.map.nearness if self._loss else 1 / two_view.SCENE_DEPTH
         scale = 1 / (nearness * two_view.SCENE_DEPTH)
         start.T_first_last[:3, 3] *= scale
-        map_.nearness, map_.keyframes, self._lost_map = nearness, [first], None
+        map_.nearness, map_.keyframes, self._loss = nearness, [first], None
         map_.landmarks[ids, :3] = first.pose[:3, 3]
         map_.landmarks[ids, 3:6] = start.landmarks[:, 3:6] @ first.pose[:3, :3].T
         map_.landmarks[ids, NEARNESS], map_.spreads[ids] = (
@@ -294,14 +305,15 @@ class Tracker:
             frame.relative = np.linalg.solve(frame.keyframe.pose, pose)
         frame.seen = None
 
-    def _give_up_map(self) -> None:
+    def _give_up_map(self, picture: Picture, frame: Frame) -> None:
         self.finish()
-        self._lost_map = self.map if self.map.nearness else self._lost_map
+        if self.map.nearness:
+            self._loss = _Loss(self.map, self.tracks, picture, frame, self._velocity.copy())
         self.map, self.tracks = LocalMap(), NO_TRACKS
 
     def _start_segment(self, time_s: float, pose: Array) -> Frame:
         first = self.keyframe_count == 0 and len(self.features.pixels) >= MIN_TRACKS
-        reach = LOST_REACH * (1 / self._lost_map.nearness if self._lost_map else two_view.SCENE_DEPTH)
+        reach = LOST_REACH * (1 / self._loss.map.nearness if self._loss else two_view.SCENE_DEPTH)
         frame = Frame(time_s, Status.LOST, None, pose, np.diag([reach**2] * 3 + [1.0] * 3), 0)
         if len(self.features.pixels) >= MIN_TRACKS:
             self._add_keyframe(frame, len(self.frames))
@@ -309,12 +321,37 @@ class Tracker:
             frame.status, frame.covariance = Status.DEGENERATE, np.zeros((6, 6))
         return frame
 
-    def _relocalize(self, time_s: float, map_: LocalMap) -> Frame | None:
+    def _relocalize(self, time_s: float, loss: _Loss) -> Frame | None:
         """Among the landmarks of the map that was lost. Older places are the back end's business."""
+        assert self._picture
+        found = self._follow_across(time_s, loss) or self._recognise(loss.map)
+        if found is None:
+            return None
+        self.map, self.tracks, self._loss = loss.map, found[0], None
+        tracking.remember(self.tracks, self._picture, self.map)
+        self._unsettled.clear()
+        self.relocalizations += 1
+        return self._frame(time_s, *found[1:])
+
+    def _follow_across(self, time_s: float, loss: _Loss) -> tuple[Tracks, Array, Array] | None:
+        """After a short blindness, the old patches are about where the old velocity puts them."""
+        assert self._picture
+        elapsed_s, map_ = time_s - loss.frame.time_s, loss.map
+        if elapsed_s > MOST_COAST_S:
+            return None
+        guess, tracks = loss.frame.pose @ se3.from_vector(loss.velocity * elapsed_s), loss.tracks
+        tracks = tracks.take(map_.measured(tracks.ids))
+        tracks = tracking.follow(tracks, loss.picture, self._picture, guess, map_, self._lens)
+        known = map_.landmarks[tracks.ids], map_.spreads[tracks.ids]
+        pose, covariance, errors = locate(guess, *known, tracks.sights, COARSE_TO_FINE)
+        tracks = tracks.take(errors < OUTLIER_SIGMAS)
+        return (tracks, pose, covariance) if len(tracks.ids) >= MIN_TRACKS else None
+
+    def _recognise(self, map_: LocalMap) -> tuple[Tracks, Array, Array] | None:
         assert self._picture
         features = self.features
         turn = len(self.frames) * RELOCALIZE_AMONG  # the newest always, and the others in turn
-        chosen = [-2, -1, *((turn + np.arange(RELOCALIZE_AMONG)) % len(map_.keyframes))]
+        chosen = [-2, -1, *(turn + np.arange(RELOCALIZE_AMONG))]
         ids = np.unique(np.concatenate([map_.keyframes[k % len(map_.keyframes)].ids for k in chosen]))
         ids = ids[map_.measured(ids)]
         directions = self._lens.directions(features.pixels)
@@ -326,11 +363,9 @@ class Tracker:
             as_vectors(features.descriptors[usable]),
             self._lens.pixel_rad,
         )
-        if found is None:
+        # Matches in one corner of the image can be right and still leave the pose open.
+        if found is None or found.covariance.diagonal()[3:].max() > RELOCALIZE_SIGMA_RAD**2:
             return None
         pixels = features.pixels[usable[found.seen]]
-        self.map, self._lost_map = map_, None
-        self._unsettled.clear()
-        self.tracks = tracking.begin(ids[found.known], pixels, self._picture, map_, self._lens)
-        self.relocalizations += 1
-        return self._frame(time_s, found.pose, found.covariance)
+        tracks = tracking.begin(ids[found.known], pixels, self._picture, map_, self._lens)
+        return tracks, found.pose, found.covariance

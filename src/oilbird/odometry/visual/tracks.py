@@ -76,7 +76,7 @@ def find(ids: Array, near: Array, picture: Picture, map_: LocalMap, lens: Lens) 
     sights = lens.sights(warps[rows, :, 2])
     sights[:, :2] = patches.whitening(warps[rows], covariances[rows]) @ sights[:, :2] / picture.doubt
     return Tracks(ids[rows], warps[rows], sights, correlations[rows]).take(
-        np.isfinite(sights).all(axis=(1, 2))
+        np.isfinite(sights.sum(axis=(1, 2)))
     )
 
 

@@ -37,13 +37,12 @@ def initialise(sights: Array, turns: Array, pixel_rad: float) -> Start | None:
     parallax = np.median(np.linalg.norm(first - last @ turns[-1].T, axis=1))
     if parallax < max(MIN_PARALLAX_RAD, 3 * pixel_rad):
         return None
-    # Plenty of parallax excuses larger errors, such as a rolling shutter's.
-    sights = sights.copy()
-    sights[:, :, :2] /= max(parallax / pixel_rad / AMPLE_PARALLAX_PX, 1)
     starts = [_refine(sights, turns, *motion) for motion in _motions(first, last, pixel_rad)]
     if not starts:
         return None
     best, *others = sorted(starts, key=lambda start: start.cost)
+    # Plenty of parallax excuses larger errors, such as a rolling shutter's.
+    best = best._replace(errors=best.errors / np.clip(parallax / pixel_rad / AMPLE_PARALLAX_PX, 1, 2))
     nearness = best.landmarks[:, NEARNESS]
     measured = (nearness > 8 * best.spreads) & (best.errors < 4)
     rivals = (
