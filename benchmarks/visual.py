@@ -83,6 +83,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("larger", type=Path)
     parser.add_argument("--features", nargs="+", default=FEATURES)
+    parser.add_argument("--sequences", nargs="+", help="run only these")
+    parser.add_argument("--distortions", nargs="+", default=DISTORTIONS, choices=DISTORTIONS)
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--runs", type=Path, default=Path("results/visual_runs.jsonl"))
     args = parser.parse_args()
@@ -93,9 +95,9 @@ def main():
     references = sorted((common.DATA / "references").glob("[ke]*_*.tum"))
     references = {file.stem: file for file in references if (args.larger / file.stem).is_dir()}
 
-    for sequence, reference in references.items():
-        recording, images = oilbird.open(args.larger / sequence), None
-        distortions = DISTORTIONS if sequence == EXPOSURE_SEQUENCE else ["none"]
+    for sequence in args.sequences or references:
+        recording, reference, images = oilbird.open(args.larger / sequence), references[sequence], None
+        distortions = args.distortions if sequence == EXPOSURE_SEQUENCE else ["none"]
         for seed, features, distortion in product(range(args.seeds), args.features, distortions):
             run = {"sequence": sequence, "distortion": distortion, "features": features, "seed": seed}
             if not any(run.items() <= done.items() for done in runs):

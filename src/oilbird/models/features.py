@@ -113,8 +113,8 @@ def _sparse(outputs: list[Array], image: Array) -> tuple[Array, Array, Array] | 
     if pixels is None:
         return None
     rest = [output for output in outputs if output is not pixels and len(pixels) in output.shape]
-    scores = next((output.ravel() for output in rest if output.size == len(pixels)), np.zeros(len(pixels)))
-    (descriptors,) = (output for output in rest if output.ndim == 2 and 1 not in output.shape)
+    *others, descriptors = sorted(rest, key=lambda output: sum(output.shape))
+    scores = others[0].ravel() if others else np.zeros(len(pixels))
     if np.abs(pixels).max(initial=0) <= 1:  # from -1 to 1 across the image
         pixels = (pixels + 1) / 2 * (np.array(image.shape[::-1]) - 1)
     return pixels, scores, descriptors if len(descriptors) == len(pixels) else descriptors.T

@@ -41,6 +41,8 @@ class Localizer:
         )
         self._front = front_end_for(rig, settings) if isinstance(rig, Rig) else rig
         self._drift = self._front.drift
+        if self._drift.scene_depth and not isinstance(map, Map):
+            raise InputError("a camera can only be found in a map that `oilbird run` made with a camera")
         self._map = SavedMap(map, self._front) if isinstance(map, Map) else map
         self._near = None if near is None else np.array(near, float)
         if self._near is not None and (self._near.shape != (2,) or not np.isfinite(self._near).all()):

@@ -298,6 +298,7 @@ class Tracker:
             while self._unsettled and self._unsettled[0].keyframe is oldest:
                 self._resolve(self._unsettled.popleft())
             oldest.keep(np.empty(0, int))
+            oldest.points = None
 
     def _resolve(self, frame: Frame) -> None:
         if frame.seen and frame.keyframe and self.map.nearness:
