@@ -2,10 +2,11 @@ import json
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
-from driving import feed
+from driving import feed, scans, short_drive, truth_from_start
 from landmark_world import LandmarkFrontEnd
 
 import oilbird
@@ -45,6 +46,14 @@ def test_a_map_comes_back_whole(map_, saved):
     np.testing.assert_equal(
         [vars(submap) for submap in loaded.submaps], [vars(submap) for submap in map_.submaps]
     )
+
+
+def test_a_map_of_format_1_still_localizes():
+    """The folder is the first 16 scans of this simulated drive, as released. Never write it again."""
+    drive = short_drive(start_speed=10, length_m=100)
+    localizer = oilbird.Localizer(drive.rig, oilbird.Map.load(Path(__file__).with_name("released_map_1")))
+    last = feed(localizer, scans(drive)[5:12])[-1]
+    assert last.T_world_body[:2, 3] == pytest.approx(truth_from_start(drive)[11, :2], abs=0.15)
 
 
 def test_a_newer_map_asks_for_an_upgrade(saved):
