@@ -47,6 +47,16 @@ def score_radiate(trajectory):
     return referee(trajectory, DATA / "references/radiate_1549.tum", max_shift=0.3, min_coverage=0.9)
 
 
+def unexplained_m(trajectory):
+    """What is left of the ATE if the bin size and the GPS antenna's place on the vehicle are both free."""
+    reference, poses = np.loadtxt(DATA / "references/radiate_1549.tum"), trajectory.T_world_body
+    place, heading = (
+        np.interp(reference[:, 0], trajectory.times_ns / 1e9, poses[:, :2, k] @ [1, 1j]) for k in (3, 0)
+    )
+    model, truth = np.column_stack([place, heading, np.ones(len(place))]), reference[:, 1:3] @ [1, 1j]
+    return np.std(model @ np.linalg.lstsq(model, truth)[0] - truth)
+
+
 def radiate():
     rows = {}
     for start in STARTS:
@@ -71,6 +81,8 @@ def radiate():
             f"{name:24} ATE {np.median(errors):.2f} m {np.round(errors, 2)}, scale {np.median(scales):.4f}, "
             f"{ms:.2f} ms = {ms / decode:.2f} decodes"
         )
+
+    print(f"with gyro, after fitting scale and antenna: {unexplained_m(slam.trajectory()):.2f} m")
 
     def speeds(start, count):
         recording = oilbird.open(RADIATE, jump=start, n_scans=count, imu=False)

@@ -15,6 +15,8 @@ def command(
     output: Output = None,
     near: Annotated[tuple[float, float] | None, Parameter(allow_leading_hyphen=True)] = None,
     no_imu: Switch = False,
+    no_camera: Switch = False,
+    model: Path | None = None,
     reading: RecordingFlags | None = None,
     running: EstimatorFlags | None = None,
 ) -> None:
@@ -32,6 +34,10 @@ def command(
         longitude and latitude.
     no_imu
         Use the radar alone.
+    no_camera
+        Leave out a camera that comes with the radar.
+    model
+        A model from `oilbird train`; or a learned feature's weights, which are otherwise downloaded.
     """
     from oilbird.workflows.localize import localize
 
@@ -41,6 +47,8 @@ def command(
         output,
         progress=True,
         near=near,
+        model=model,
+        camera=False if no_camera else None,
         imu=False if no_imu else None,
         **given(reading, running),
     )

@@ -45,7 +45,7 @@ def command(
     descriptor
         For cameras dinov2 is the default; vlad and thumbnail need no download.
     model
-        A DINOv2 model's name or folder.
+        A DINOv2 model's name or folder; for a radar, a model from `oilbird train`.
     single_frame
         Forbid any use of the frames' order.
     similarity

@@ -39,7 +39,7 @@ def command(
     features
         A camera's features: orb (the default), alike-t, alike-n, aliked-t16, or an ONNX file.
     model
-        The folder with a learned feature's weights, which are otherwise downloaded.
+        A model from `oilbird train`; or a learned feature's weights, which are otherwise downloaded.
     gamma
         Raise the brightness to this power first. Under 1 overexposes, and over 1 underexposes.
     """

@@ -44,6 +44,13 @@ class Frames(ABC):
         """For each frame, a text that depends only on its content."""
 
 
+def as_bytes(pixels: Array) -> Array:
+    """Many sensors fill only the low bits of 16, so the range in use is kept."""
+    return (
+        pixels if pixels.dtype == np.uint8 else cv2.convertScaleAbs(pixels, alpha=255 / (pixels.max() or 1))
+    )
+
+
 def open_frames(path: StrPath) -> Frames:
     """A folder of images, one image, or a video."""
     path = Path(path)
@@ -78,10 +85,10 @@ class ImageFiles(Frames):
         for file in (self.files[number] for number in numbers):
             content = np.fromfile(file, np.uint8)
             mode = cv2.IMREAD_GRAYSCALE if grey else cv2.IMREAD_COLOR
-            image = cv2.imdecode(content, mode) if len(content) else None
+            image = cv2.imdecode(content, mode | cv2.IMREAD_ANYDEPTH) if len(content) else None
             if image is None:
                 raise InputError(f"{file} is damaged or not an image; remove it from the folder")
-            yield image
+            yield as_bytes(image)
 
     def fingerprints(self) -> Iterator[str]:
         return map(_fingerprint, self.files)

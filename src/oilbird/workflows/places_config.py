@@ -61,10 +61,8 @@ class PlacesConfig(BaseModel):
             )
         if config.poses and (config.pairs or config.tolerance is not None):
             raise InputError("give the truth by --poses or by frame numbers, not both")
-        if config.model and config.descriptor not in (None, "dinov2"):
-            raise InputError(
-                f"--model is for the dinov2 descriptor, not {config.descriptor}; drop one of them"
-            )
+        if config.model and config.descriptor not in (None, "dinov2", "radar"):
+            raise InputError(f"--model is for dinov2 and radar, not {config.descriptor}; drop one of them")
         return config
 
     def refuse_unused(self, reason: str, *names: str) -> None:

@@ -116,7 +116,7 @@ class Describer:
     def choose(self, first: Input) -> None:
         about = first.about if isinstance(first, SavedDatabase) else {}
         self.kind = self.config.descriptor or about.get("kind") or self._default_kind(first)
-        if self.kind != "dinov2":
+        if self.kind not in ("dinov2", "radar"):
             self.config.refuse_unused(f"the descriptor '{self.kind}' has no model", "model")
         self.model = self.config.model or about.get("model")
         self.descriptor = self._build()
@@ -173,8 +173,9 @@ class Describer:
 
     def _build(self) -> Descriptor:
         if self.kind == "radar":
-            front = _front_end(Rig({"any": SpinningRadar(metres_per_bin=1.0)}))
-            return RadarView(front.describer, front.registrar)
+            from oilbird.workflows.models import radar_descriptor
+
+            return radar_descriptor(self.model)
         if self.kind == "dinov2":
             from oilbird.models.dinov2 import DEFAULT_MODEL, Dinov2
 
@@ -213,7 +214,7 @@ class Describer:
 
     def _views(self, recording: Recording) -> tuple[list[str], list[Extract]]:
         """Each scan with the few before it, placed by odometry. A scan that saw nothing is blank."""
-        front, names, extracts = _front_end(recording.rig), [], []
+        front, names, extracts = _front_end(recording.rig, self.model), [], []
         with progress_bar(recording.name, recording.scan_count, self.progress) as advance:
             for measurement in recording:
                 if estimate := front.add(measurement):
@@ -232,8 +233,10 @@ class Describer:
         return extract
 
 
-def _front_end(rig: Rig) -> FrontEnd:
+def _front_end(rig: Rig, model: str | None) -> FrontEnd:
     from oilbird.slam.front_ends import front_end_for
     from oilbird.slam.settings import Settings
+    from oilbird.workflows.models import with_models
 
-    return front_end_for(rig, Settings())
+    front = with_models(rig, Settings(), model)
+    return front_end_for(front, Settings()) if isinstance(front, Rig) else front

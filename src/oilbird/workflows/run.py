@@ -14,6 +14,7 @@ from oilbird.workflows import drive
 from oilbird.workflows.config import Config, resolve
 from oilbird.workflows.labels import label_writer
 from oilbird.workflows.maps import write_map
+from oilbird.workflows.models import with_models
 from oilbird.workflows.progress import Stopwatch
 from oilbird.workflows.results import ResultFolder
 
@@ -36,7 +37,7 @@ def run(
         raise InputError(f"{recording.path} has no Doppler points to label; run it without --labels")
     if (config.features or config.gamma != 1) and not recording.rig.camera:
         raise InputError(f"{recording.path} has no camera; run it without --features and --gamma")
-    slam = Slam(recording.rig, config)
+    slam = Slam(with_models(recording.rig, config, config.model), config)
     folder = ResultFolder(output, recording.name)
     config.save(folder.draft / "config.toml")
 

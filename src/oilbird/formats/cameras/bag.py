@@ -9,7 +9,8 @@ import numpy as np
 
 from oilbird.errors import InputError
 from oilbird.formats.cameras.calibration import StatedCamera, checked_camera
-from oilbird.formats.cameras.recording import FrameSource, as_bytes, decode
+from oilbird.formats.cameras.recording import FrameSource, decode
+from oilbird.formats.frames import as_bytes
 from oilbird.formats.recording import Request
 from oilbird.formats.ros.bag import Bag
 from oilbird.formats.ros.stamps import Clock, Stamps

@@ -13,6 +13,7 @@ import numpy as np
 
 from oilbird.errors import InputError
 from oilbird.formats.cameras.calibration import StatedCamera
+from oilbird.formats.frames import as_bytes
 from oilbird.formats.logs import first_of_each_stamp, in_order
 from oilbird.formats.recording import Recording, Request, noting_damage
 from oilbird.formats.trajectories import read_trajectory
@@ -72,13 +73,6 @@ def decode(content: Array, name: str) -> Array | str:
     pixels = cv2.imdecode(content, cv2.IMREAD_GRAYSCALE | cv2.IMREAD_ANYDEPTH) if len(content) else None
     cv2.utils.logging.setLogLevel(level)
     return f"{name} is damaged or not an image" if pixels is None else as_bytes(pixels)
-
-
-def as_bytes(pixels: Array) -> Array:
-    """Many sensors fill only the low bits of 16, so the range in use is kept."""
-    return (
-        pixels if pixels.dtype == np.uint8 else cv2.convertScaleAbs(pixels, alpha=255 / (pixels.max() or 1))
-    )
 
 
 class CameraRecording(Recording):
