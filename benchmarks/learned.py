@@ -253,7 +253,7 @@ def unsupervised():
     keypoints(unsupervised=True, steps=800)
 
 
-def radiate(steps=400):
+def radiate(steps=600):
     """Real scans. SLAM over the whole drive is the truth for all but the odometry, which has GPS."""
     path = common.DATA / "radiate_1549"
     tracks = split([follow(oilbird.open(path, n_scans=430), SETTINGS, sweeps=True)])

@@ -176,3 +176,23 @@ def test_memory_does_not_follow_the_size_of_the_bag(tmp_path):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.3 * peaks[0]
+
+
+@pytest.mark.parametrize("name", ["a.bag", "a"])
+def test_gnss_fixes_are_read_and_those_without_a_fix_are_not(tmp_path, name):
+    places = np.array([[48.1 + 1e-5 * tick, 11.5, 520.0] for tick in range(6)])
+    places[4] = np.nan
+    with recording_to(tmp_path / name) as bag:
+        for tick, place in enumerate(places):
+            time, status = T0 + tick * TICK, bag.make("sensor_msgs/NavSatStatus", -1 if tick == 1 else 0, 1)
+            covariance = np.diag([3.0, 5, 100]).ravel()
+            bag.write("/radar", time, bag.cloud(time))
+            bag.write(
+                "/fix",
+                time + 7,
+                bag.make("sensor_msgs/NavSatFix", bag.header(time), status, *place, covariance, 2),
+            )
+    times_ns, found, sigmas_m = vars(open_recording(tmp_path / name).gnss()).values()
+    np.testing.assert_array_equal(times_ns, T0 + TICK * np.array([0, 2, 3, 5]))
+    np.testing.assert_array_equal(found, places[[0, 2, 3, 5]])
+    np.testing.assert_allclose(sigmas_m, 2)

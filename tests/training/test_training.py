@@ -19,12 +19,14 @@ from oilbird.errors import InputError  # noqa: E402
 from oilbird.geometry import se2  # noqa: E402
 from oilbird.models.layers import submap_of  # noqa: E402
 from oilbird.places.spectrum import SpectrumDescriber  # noqa: E402
+from oilbird.report.training import verdict  # noqa: E402
 from oilbird.simulate import RadarModel, write_boreas  # noqa: E402
 from oilbird.slam.foreign.structure import Structure  # noqa: E402
 from oilbird.training import tracks, trainer  # noqa: E402
 from oilbird.training.keypoints import KeypointsTask, is_right, located  # noqa: E402
 from oilbird.training.mask import MaskTask, matchable, matched_steps  # noqa: E402
 from oilbird.training.places import PlacesTask, with_lidar  # noqa: E402
+from oilbird.training.task import Comparison  # noqa: E402
 from oilbird.workflows.models import radar_descriptor, with_models  # noqa: E402
 from oilbird.workflows.train import train  # noqa: E402
 
@@ -146,6 +148,23 @@ def test_a_model_comes_with_its_report(models):
         summary = json.loads((models / kind / "summary.json").read_text())
         decisive = next(row for row in summary["validation"] if row["decisive"])
         assert decisive["measure"] in (models / kind / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("metres", "default", "learned", "higher", "grade"),
+    [
+        (500, 90, 95, True, "good"),
+        (500, 1.0, 1.5, False, "bad"),
+        (500, 1.0, 0.99, False, "mixed"),
+        (50, 90, 95, True, "mixed"),
+    ],
+)
+def test_the_verdict_claims_only_what_the_held_out_road_shows(metres, default, learned, higher, grade):
+    rows = [Comparison("", default, learned, higher, decisive=True), Comparison("", 9, 1)]
+    assert (
+        verdict({"validation": [row._asdict() for row in rows], "held_out": {"distance_m": metres}})[0]
+        == grade
+    )
 
 
 def test_a_killed_run_resumes_to_the_same_weights(recording, models, tmp_path, monkeypatch):

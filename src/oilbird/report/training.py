@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from oilbird.training.task import Panel
 
 CURVE_POINTS = 100
+TELLING_M = 150.0
 CLEAR = 0.05  # of the default's error; a smaller difference on one stretch of road is chance
 
 
@@ -24,6 +25,8 @@ def verdict(summary: dict[str, Any]) -> tuple[str, str]:
             "mixed",
             "Nothing here shows whether it beats the default; compare the two on a drive with a reference.",
         )
+    if (metres := summary["held_out"]["distance_m"]) < TELLING_M:
+        return "mixed", f"{metres:.0f} m of held-out road is too little to judge by; try it on another drive."
     if min(gains) < -CLEAR:
         return (
             "bad",

@@ -63,7 +63,6 @@ class PlacesTask:
         ranges = np.hstack([np.hypot(*f.wide[:, :2].T) for track in training for f in track.frames[::10]])
         self._reach_m = min(float(np.ceil(np.quantile(ranges, 0.95))), MAX_REACH_M)
         self._lidar = training[0].frames[0].lidar is not None
-        self._origin = training[0].poses[:, :2].mean(axis=0)
         self.network = PlaceNet(self._reach_m, self._lidar)
 
     def batch(self, rng: np.random.Generator) -> dict[str, Tensor]:
