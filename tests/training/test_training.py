@@ -239,7 +239,6 @@ def test_a_wrong_or_damaged_model_is_refused(models, tmp_path):
     ("flags", "message"),
     [
         (["mask", "-n", "8"], "longer drive"),
-        (["mask", "--unsupervised"], "does not apply"),
         (["places", "--lidar", "map.ply"], "add --reference"),
     ],
 )

@@ -1,6 +1,7 @@
 """The report of `train`."""
 
 from collections.abc import Sequence
+from math import ceil
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from oilbird.training.task import Panel
 
 CURVE_POINTS = 100
+PANELS_IN_A_ROW = 4
 TELLING_M = 150.0
 CLEAR = 0.05  # of the default's error; a smaller difference on one stretch of road is chance
 
@@ -25,16 +27,13 @@ def verdict(summary: dict[str, Any]) -> tuple[str, str]:
             "mixed",
             "Nothing here shows whether it beats the default; compare the two on a drive with a reference.",
         )
-    if (metres := summary["held_out"]["distance_m"]) < TELLING_M:
+    if (metres := summary["held_out"].get("distance_m", TELLING_M)) < TELLING_M:
         return "mixed", f"{metres:.0f} m of held-out road is too little to judge by; try it on another drive."
     if min(gains) < -CLEAR:
-        return (
-            "bad",
-            "On the held-out road it is worse than the default. Keep the default, or train on more drives.",
-        )
+        return "bad", "On held-out data it is worse than a simpler method. Use that, or train on more data."
     if max(gains) > CLEAR:
-        return "good", "On the held-out road it beats the default. Use it with --model."
-    return "mixed", "On the held-out road it is level with the default, which is faster."
+        return "good", "On held-out data it beats the simpler methods. Use it with --model."
+    return "mixed", "On held-out data it is level with a simpler method, which is faster."
 
 
 def write_training_report(
@@ -52,29 +51,34 @@ def write_training_report(
         "training.html",
         summary=summary,
         verdict=verdict(summary),
+        baselines=dict.fromkeys(name for row in summary["validation"] for name in row["baselines"] or ()),
         losses=embedded(axes),
         panels=embedded(_drawn(panels)),
     )
 
 
 def _gain(row: dict[str, Any]) -> float:
-    """The share of the default's error that the model removes. What is better when higher is a percentage."""
-    default, learned = (
-        100 - row[key] if row["higher_is_better"] else row[key] for key in ("default", "learned")
-    )
-    return float((default - learned) / max(default, learned, 1e-9))
+    """The share of the best other method's error that the model removes."""
+    values = row["learned"], row["default"], *(row["baselines"] or {}).values()
+    learned, *others = (100 - value if row["higher_is_better"] else value for value in values)
+    return float((min(others) - learned) / max(min(others), learned, 1e-9))
 
 
 def _drawn(panels: "Sequence[Panel]") -> Figure:
-    figure = Figure(figsize=(10, 5), layout="tight")
-    for axes, panel in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
+    columns = min(len(panels), PANELS_IN_A_ROW)
+    rows = ceil(len(panels) / columns)
+    figure = Figure(figsize=(10, rows * min(5, 10 / columns)), layout="tight")
+    for place, panel in enumerate(panels, 1):
+        axes = figure.add_subplot(rows, columns, place)
         axes.set_title(panel.title, fontsize=11)
         if panel.cloud:
             x, y, shades = panel.values[np.argsort(panel.values[:, 2])].T
             axes.scatter(
                 x, y, c=shades, s=3 + 9 * shades.clip(0, 1), cmap="Blues", vmin=-0.1, vmax=1, linewidths=0
             )
-            axes.set(xlim=(-80, 80), ylim=(-80, 80), aspect="equal", xlabel="x, m", ylabel="y, m")
+            extent = -panel.reach_m, panel.reach_m
+            axes.set(xlim=extent, ylim=extent, aspect="equal", xlabel="x, m", ylabel="y, m")
         else:
             axes.imshow(panel.values, aspect="auto", interpolation="nearest")
+            axes.set_axis_off()
     return figure

@@ -16,9 +16,11 @@ class Comparison(NamedTuple):
     default: float
     learned: float
     higher_is_better: bool = False
-    """If so, it is a percentage."""
+    """If so, and it is decisive, it is a percentage."""
     decisive: bool = False
     """Whether it measures the very job that `--model` changes."""
+    baselines: dict[str, float] | None = None
+    """Other methods that it must beat, by name."""
 
 
 class Panel(NamedTuple):
@@ -26,12 +28,16 @@ class Panel(NamedTuple):
     values: Array
     """An image, or (N, 3) x, y and a shade from 0 to 1 if it is a `cloud`."""
     cloud: bool = True
+    reach_m: float = 80.0
+    """How much of a cloud is drawn."""
 
 
 class Validation(NamedTuple):
     comparisons: list[Comparison]
     panels: list[Panel]
     notes: tuple[str, ...] = ()
+    default: str = "Default"
+    """The name of what the comparisons hold it against."""
 
 
 class Task(Protocol):

@@ -17,6 +17,8 @@ from oilbird.files import StrPath, write_text
 from oilbird.formats import Recording
 from oilbird.geometry import Trajectory, format_time
 from oilbird.sensors import Image, Measurement, UnreadableScan
+from oilbird.slam.localizer import Localizer
+from oilbird.slam.system import Slam
 from oilbird.workflows.config import Config
 from oilbird.workflows.opening import open_recording
 from oilbird.workflows.progress import Stopwatch, deferred_interrupt, progress_bar
@@ -64,7 +66,7 @@ def opened(recording: StrPath | Recording, config: Config) -> Recording:
 
 def feed(
     recording: Recording,
-    add: Callable[[Measurement], Estimate | None],
+    estimator: Slam | Localizer,
     folder: ResultFolder,
     config: Config,
     progress: bool,
@@ -90,7 +92,7 @@ def feed(
             for measurement in recording.stream(config.threads):
                 if isinstance(measurement, Image) and config.gamma != 1:
                     measurement = exposed(measurement, config.gamma)
-                estimate = stopwatch.call(add, measurement)
+                estimate = stopwatch.call(estimator.add, measurement)
                 spent_ms += stopwatch.last_ms
                 if isinstance(measurement, UnreadableScan):
                     unreadable.append(measurement.reason)

@@ -54,7 +54,7 @@ def localize(
     folder = ResultFolder(output, recording.name, inputs=[map])
     config.save(folder.draft / "config.toml")
 
-    fed = drive.feed(recording, localizer.add, folder, config, progress)
+    fed = drive.feed(recording, localizer, folder, config, progress)
     estimates = localizer.estimates()
     trajectory = drive.write_scans(estimates, folder.draft)
     if isinstance(prior, Map):

@@ -25,7 +25,13 @@ from oilbird.workflows.models_labels import CLASSES, LabelWeigher
 if TYPE_CHECKING:
     from oilbird.models.places import LearnedDescriber
 
-NETWORKS = {"mask": "MaskNet", "keypoints": "KeypointNet", "places": "PlaceNet"}
+NETWORKS = {
+    "mask": "MaskNet",
+    "keypoints": "KeypointNet",
+    "places": "PlaceNet",
+    "flow": "FlowNet",
+    "occupancy": "OccupancyNet",
+}
 """Each is in the module of `oilbird.models` that is named after its kind."""
 
 
@@ -86,15 +92,18 @@ class Models:
                 raise InputError(f"{self._found[kind][0]} and {path} are both {kind} models; give only one")
             self._found[kind] = path, description
 
+    def __contains__(self, kind: str) -> bool:
+        return kind in self._found
+
     def weigher(self, rig: Rig) -> PointWeigher | None:
-        if "mask" not in self._found:
+        if "mask" not in self:
             return None
         (path, description), radars = self._found["mask"], list(rig.radars.values())
         if len(radars) != 1 or not isinstance(radars[0], SpinningRadar):
             raise InputError(f"{path} weights a spinning radar's returns, and there is none; drop --model")
         if description is None:
             return LabelWeigher(path, radars[0].period_s)
-        network, _ = self._load("mask")
+        network, _ = self.load("mask")
         from oilbird.models.mask import MaskWeigher
 
         return MaskWeigher(network, radars[0].metres_per_bin)
@@ -103,22 +112,23 @@ class Models:
         return self.learned_describer() or default
 
     def learned_describer(self) -> "LearnedDescriber | None":
-        if "places" not in self._found:
+        if "places" not in self:
             return None
-        network, name = self._load("places")
+        network, name = self.load("places")
         from oilbird.models.places import LearnedDescriber
 
         return LearnedDescriber(network, name)
 
     def registrar(self, default: Registrar) -> Registrar:
-        if "keypoints" not in self._found:
+        if "keypoints" not in self:
             return default
-        network, _ = self._load("keypoints")
+        network, _ = self.load("keypoints")
         from oilbird.models.keypoints import KeypointRegistrar
 
         return KeypointRegistrar(network, default)
 
-    def _load(self, kind: str) -> tuple[Any, str]:
+    def load(self, kind: str) -> tuple[Any, str]:
+        """The network, and the name that tells it from any other."""
         require_torch()
         import torch
 

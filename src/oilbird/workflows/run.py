@@ -44,7 +44,7 @@ def run(
     with (
         label_writer(folder.draft / "labels.csv", recording.rig) if config.labels else nullcontext() as write
     ):
-        fed = drive.feed(recording, slam.add, folder, config, progress, write)
+        fed = drive.feed(recording, slam, folder, config, progress, write)
     stopwatch = Stopwatch()
     try:
         solution: Solution = stopwatch.call(slam.finish, gnss)

@@ -11,13 +11,12 @@ from typing import TYPE_CHECKING, Any
 from oilbird.errors import InputError
 from oilbird.files import StrPath, replacing
 from oilbird.formats import Recording
-from oilbird.models.saved import Sensor, mismatch, require_torch, save_model, sensor_of
+from oilbird.models.saved import require_torch, save_model
 from oilbird.report.training import verdict, write_training_report
-from oilbird.workflows import drive
 from oilbird.workflows.config import Config, resolve
 from oilbird.workflows.progress import deferred_interrupt, progress_bar
 from oilbird.workflows.results import DRAFT, ResultFolder
-from oilbird.workflows.train_tasks import KINDS, Options
+from oilbird.workflows.trainable import CommonOptions, Material, Source, trainable
 
 if TYPE_CHECKING:
     from oilbird.training.trainer import Trainer
@@ -33,7 +32,7 @@ class TrainingResult:
 
 def train(
     model: str,
-    recordings: StrPath | Recording | Sequence[StrPath | Recording],
+    recordings: Source | Sequence[Source],
     output: StrPath,
     *,
     config: StrPath | Config | None = None,
@@ -45,30 +44,30 @@ def train(
 
     Under torchrun, only the first process writes, and the others return None.
     """
-    options = Options.resolve(
-        model, {name: settings.pop(name) for name in Options.model_fields if name in settings}
-    )
-    config = resolve(config, **settings).model_copy(update={"camera": False, "model": None})
+    kind = trainable(model)
+    options = kind.Options.taken_from(settings)
+    config = resolve(config, **settings).model_copy(update={"model": None})
     require_torch()
     os.environ.setdefault("PYTORCH_ENABLE_MPS_FALLBACK", "1")
     import torch
 
     from oilbird.training.trainer import Trainer, worker_on
 
-    paths = [recordings] if isinstance(recordings, str | os.PathLike | Recording) else recordings
-    opened = [drive.opened(path, config) for path in paths]
-    sensor, start = _common_sensor(opened), process_time()
-    KINDS[model].check(opened, options)
+    sources = [recordings] if isinstance(recordings, str | os.PathLike | Recording) else recordings
+    if not sources:
+        raise InputError("give at least one recording to train on")
+    material: Material = kind.material(sources, config, options)
+    start = process_time()
     torch.set_num_threads(config.threads)
     with worker_on(device) as worker:
-        leads, job = worker.rank == 0, _job(model, opened, config, options)
+        leads, job = worker.rank == 0, _job(model, material, config, options)
         if leads:
-            folder, checkpoint = _open_folder(Path(output), model, opened, job)
+            folder, checkpoint = _open_folder(Path(output), model, material.paths, job)
         worker.wait_for_all()
         earlier = _checkpoint_in(Path(output))
 
         torch.manual_seed(options.seed)
-        task, data = KINDS[model].prepare(opened, config, options, progress and leads)
+        task, data = material.prepare(progress and leads)
         trainer = Trainer(task, worker, options.steps or task.steps, options.seed)
         if earlier:
             trainer.resume(earlier, job)
@@ -79,15 +78,15 @@ def train(
         return None
 
     trained = process_time()
-    description = save_model(folder.draft, model, sensor, task.network)
+    description = save_model(folder.draft, model, material.sensor, task.network)
     validation = task.validate()
     config.save(folder.draft / "config.toml")
     summary = folder.write_summary(
         {
             "model": model,
             "name": description.name,
-            "recordings": [recording.name for recording in opened],
-            "sensor": sensor,
+            "recordings": [path.name for path in material.paths],
+            "sensor": material.sensor,
             **options.model_dump(mode="json"),
             **data,
             "steps": trainer.steps,
@@ -100,8 +99,9 @@ def train(
                 "training": trained - prepared,
                 "validation": process_time() - trained,
             },
+            "default": validation.default,
             "validation": [comparison._asdict() for comparison in validation.comparisons],
-            "notes": [*validation.notes, *dict.fromkeys(note for each in opened for note in each.notes)],
+            "notes": [*validation.notes, *data["notes"]],
         }
     )
     write_training_report(folder.draft / "report.html", summary, trainer.history, validation.panels)
@@ -121,36 +121,17 @@ def _fit(trainer: "Trainer", checkpoint: Path | None, job: str, progress: bool) 
         raise KeyboardInterrupt(f"the same command will resume from step {len(trainer.history)}")
 
 
-def _common_sensor(recordings: Sequence[Recording]) -> Sensor:
-    if not recordings:
-        raise InputError("give at least one recording to train on")
-    sensor = sensor_of(recordings[0].rig)
-    for recording in recordings[1:]:
-        if difference := mismatch(sensor, sensor_of(recording.rig)):
-            raise InputError(
-                f"{recording.path} is from another sensor than {recordings[0].path}, with {difference}; "
-                "train one model for each sensor"
-            )
-    return sensor
-
-
-def _job(model: str, recordings: Sequence[Recording], config: Config, options: Options) -> str:
+def _job(model: str, material: Material, config: Config, options: CommonOptions) -> str:
     """What a checkpoint must share with this run. The device and the number of threads may change."""
-    digest = sha256(
-        f"{model}{options.model_dump_json()}{config.model_dump_json(exclude={'threads'})}".encode()
-    )
-    for recording in recordings:
-        digest.update(recording.name.encode() + recording.scan_times_ns.tobytes())
-    return digest.hexdigest()
+    settings = f"{model}{options.model_dump_json()}{config.model_dump_json(exclude={'threads'})}"
+    return sha256(settings.encode() + material.fingerprint).hexdigest()
 
 
 def _checkpoint_in(output: Path) -> Path | None:
     return next(filter(Path.is_file, (output / CHECKPOINT, output / DRAFT / CHECKPOINT)), None)
 
 
-def _open_folder(
-    output: Path, model: str, recordings: Sequence[Recording], job: str
-) -> tuple[ResultFolder, Path]:
+def _open_folder(output: Path, model: str, inputs: Sequence[Path], job: str) -> tuple[ResultFolder, Path]:
     """And where the checkpoint goes. One beside an earlier model is in the draft, which opening clears."""
     from oilbird.training.trainer import read_checkpoint
 
@@ -158,7 +139,7 @@ def _open_folder(
     if earlier:
         read_checkpoint(earlier, job)
     content = earlier and earlier.read_bytes()
-    folder = ResultFolder(output, model, inputs=[recording.path for recording in recordings])
+    folder = ResultFolder(output, model, inputs)
     checkpoint = folder.journal(CHECKPOINT)
     if content:
         with replacing(checkpoint) as draft:

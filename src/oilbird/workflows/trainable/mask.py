@@ -1,0 +1,20 @@
+from collections.abc import Sequence
+
+from oilbird.workflows.config import Config
+from oilbird.workflows.trainable import Material, Prepared, Source
+from oilbird.workflows.trainable._drives import DriveOptions, Drives
+
+Options = DriveOptions
+
+
+def material(sources: Sequence[Source], config: Config, options: Options) -> Material:
+    drives = Drives(sources, config, options.reference)
+    drives.require_spinning()
+
+    def prepare(progress: bool) -> Prepared:
+        from oilbird.training.mask import MaskTask
+
+        training, held, data = drives.split(drives.tracks(progress, sweeps=True))
+        return MaskTask(training, held, drives.config), data
+
+    return drives.material(prepare)
