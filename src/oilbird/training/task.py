@@ -40,8 +40,23 @@ class Validation(NamedTuple):
     """The name of what the comparisons hold it against."""
 
 
+class Stage(NamedTuple):
+    """A stretch of the training, with its own warm-up and decay."""
+
+    share: float
+    """Of the steps. The shares of a task add up to 1."""
+    trains: "nn.Module"
+    """The part of the network that its losses reach. The rest stands still."""
+    pace: float = 1.0
+    """Multiplies the task's learning rate."""
+
+
 class Task(Protocol):
-    """It keeps no state outside its network, which is what makes a resumed run exact."""
+    """It keeps no state outside its network, which is what makes a resumed run exact.
+
+    It may have `stages`, a sequence of `Stage`. Each batch then reaches `losses` with two more scalars:
+    `stage`, counted from 0, and `progress`, which rises from 0 to 1 within each stage.
+    """
 
     steps: int
     """The default."""

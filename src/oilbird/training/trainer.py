@@ -1,10 +1,12 @@
 """The training loop: seeded, resumable, and spread over the processes that torchrun starts."""
 
 import os
-from collections.abc import Callable, Iterator
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from math import cos, pi
+from itertools import accumulate
+from math import cos, nan, pi
 from pathlib import Path
 from time import monotonic
 from typing import Any
@@ -15,11 +17,11 @@ from torch import distributed
 
 from oilbird.errors import InputError
 from oilbird.files import replacing
-from oilbird.training.task import Task
+from oilbird.training.task import Stage, Task
 
 CHECKPOINT_VERSION = 1
 CHECKPOINT_EVERY_S = 10.0
-WARM_UP = 0.03  # of the steps
+WARM_UP = 0.03  # of a stage's steps
 
 
 @dataclass(frozen=True)
@@ -82,9 +84,12 @@ class Trainer:
         self._task, self._worker, self._seed = task, worker, seed
         self.steps = steps
         self.history: list[dict[str, float]] = []
-        """The losses of each step so far."""
+        """The losses of each step so far. Those of another stage are NaN."""
         self._network = task.network.to(worker.device)
         self._optimiser = torch.optim.AdamW(self._network.parameters(), task.learning_rate, weight_decay=0.02)
+        self._stages: Sequence[Stage] = getattr(task, "stages", [Stage(1.0, self._network)])
+        shares = accumulate(stage.share for stage in self._stages[:-1])
+        self._bounds = [0, *(round(share * steps) for share in shares), steps]
 
     def fit(self, checkpoint: Path | None, job: str, should_stop: Callable[[], bool]) -> Iterator[None]:
         """Yields after each step, and saves as it goes. `job` identifies the data and the settings."""
@@ -103,19 +108,23 @@ class Trainer:
         step, worker = len(self.history), self._worker
         rng = np.random.default_rng([self._seed, step, worker.rank])
         torch.manual_seed(int(rng.integers(2**62)))
-        losses = self._task.losses(
-            {name: each.to(worker.device) for name, each in self._task.batch(rng).items()}
-        )
+        number = min(bisect_right(self._bounds, step), len(self._stages)) - 1
+        stage, (first, end) = self._stages[number], self._bounds[number : number + 2]
+        done = (step - first + 1) / (end - first + 1)
+        batch = dict(self._task.batch(rng))
+        if hasattr(self._task, "stages"):
+            batch |= {"stage": torch.tensor(number), "progress": torch.tensor(done)}
+        losses = self._task.losses({name: each.to(worker.device) for name, each in batch.items()})
         self._optimiser.zero_grad()
         torch.stack(list(losses.values())).sum().backward()
         if worker.count > 1:
-            self._average_gradients()
-        done = (step + 1) / (self.steps + 1)
+            self._average_gradients(stage.trains)
+        peak = self._task.learning_rate * stage.pace
         for group in self._optimiser.param_groups:
-            group["lr"] = self._task.learning_rate * min(done / WARM_UP, 1) * (1 + cos(pi * done)) / 2
-        if torch.nn.utils.clip_grad_norm_(self._network.parameters(), 1.0).isfinite():
+            group["lr"] = peak * min(done / WARM_UP, 1) * (1 + cos(pi * done)) / 2
+        if torch.nn.utils.clip_grad_norm_(stage.trains.parameters(), 1.0).isfinite():
             self._optimiser.step()
-        self.history.append({name: loss.item() for name, loss in losses.items()})
+        self._record({name: loss.item() for name, loss in losses.items()})
 
     def save(self, path: Path, job: str) -> None:
         names = list(self.history[0])
@@ -136,8 +145,15 @@ class Trainer:
         self._optimiser.load_state_dict(state["optimiser"])
         self.history = [dict(zip(state["names"], row, strict=True)) for row in state["history"].tolist()]
 
-    def _average_gradients(self) -> None:
-        parameters = [each for each in self._network.parameters() if each.requires_grad]
+    def _record(self, losses: dict[str, float]) -> None:
+        known = dict.fromkeys(self.history[0] if self.history else losses, nan)
+        for name in (name for name in losses if name not in known):
+            for earlier in self.history:
+                earlier[name] = nan
+        self.history.append(known | losses)
+
+    def _average_gradients(self, trained: torch.nn.Module) -> None:
+        parameters = [each for each in trained.parameters() if each.requires_grad]
         flat = torch.cat([(torch.zeros_like(p) if p.grad is None else p.grad).flatten() for p in parameters])
         distributed.all_reduce(flat)
         shares = (flat / self._worker.count).split([each.numel() for each in parameters])
