@@ -11,6 +11,8 @@ _HOMES = {
     "localize": "workflows.localize",
     "load_map": "workflows.localize",
     "merge": "workflows.merge",
+    "batch": "workflows.batch",
+    "train": "workflows.train",
     "evaluate": "workflows.evaluate",
     "detect": "workflows.detect",
     "recognise_places": "workflows.places",
@@ -46,6 +48,7 @@ if TYPE_CHECKING:
     from oilbird.slam.map import Map as Map
     from oilbird.slam.settings import Settings as Settings
     from oilbird.slam.system import Slam as Slam
+    from oilbird.workflows.batch import batch as batch
     from oilbird.workflows.config import Config as Config
     from oilbird.workflows.detect import detect as detect
     from oilbird.workflows.evaluate import evaluate as evaluate
@@ -55,6 +58,7 @@ if TYPE_CHECKING:
     from oilbird.workflows.opening import open_recording as open  # noqa: F401
     from oilbird.workflows.places import recognise_places as recognise_places
     from oilbird.workflows.run import run as run
+    from oilbird.workflows.train import train as train
 
 
 def __getattr__(name: str) -> Any:

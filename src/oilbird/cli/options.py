@@ -30,13 +30,22 @@ class RecordingFlags:
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
-class EstimatorFlags:
+class RunningFlags:
     config: Path | None = None
     """TOML file of settings. Flags beat it."""
     threads: Count = None
     """How many threads to use. Results do not depend on it."""
 
 
-def given(*groups: RecordingFlags | EstimatorFlags | None) -> dict[str, Any]:
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class EstimatorFlags(RunningFlags):
+    visualize: Annotated[bool | None, Parameter(alias="-v")] = None
+    """Watch it live in Rerun. With no display, the view is saved instead."""
+    rrd: bool | None = None
+    """Save the view as view.rrd among the results."""
+
+
+def given(*groups: RecordingFlags | RunningFlags | None) -> dict[str, Any]:
     flags = (item for group in groups if group for item in vars(group).items())
     return {name: value for name, value in flags if value is not None}

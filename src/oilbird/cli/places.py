@@ -3,7 +3,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from oilbird.cli.options import EstimatorFlags, Output, RecordingFlags, Switch, given
+from oilbird.cli.options import Output, RecordingFlags, RunningFlags, Switch, given
 from oilbird.places.stages import Search, Sequencing, Standardization
 
 
@@ -32,7 +32,7 @@ def command(
     sequence: Annotated[Sequencing | None, Parameter(group="Stages")] = None,
     seed: Annotated[int | None, Parameter(group="Stages")] = None,
     reading: RecordingFlags | None = None,
-    running: EstimatorFlags | None = None,
+    running: RunningFlags | None = None,
 ) -> None:
     """Recognise places in images, videos or radar recordings, and score the matches.
 

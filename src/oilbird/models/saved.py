@@ -3,7 +3,6 @@
 import json
 from collections.abc import Sequence
 from hashlib import sha256
-from importlib.util import find_spec
 from math import isclose
 from pathlib import Path
 from typing import Any, Self
@@ -12,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from oilbird import __version__
 from oilbird.errors import InputError
+from oilbird.extras import require
 from oilbird.files import replacing, write_text
 from oilbird.sensors import Rig, SpinningRadar
 
@@ -22,9 +22,7 @@ _TOLERANCES = {"metres_per_bin": 0.02, "period_s": 0.2}  # Oxford's bins are sta
 
 
 def require_torch() -> None:
-    for package in ("torch", "safetensors"):
-        if find_spec(package) is None:
-            raise InputError(f"learned models need {package}: pip install 'oilbird[learn]'")
+    require("learn", "learned models need", "torch", "safetensors")
 
 
 def sensor_of(rig: Rig) -> Sensor:

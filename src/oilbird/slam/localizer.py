@@ -9,7 +9,7 @@ import numpy as np
 from oilbird.errors import InputError
 from oilbird.estimate import Estimate, Status, as_trajectory, in_order
 from oilbird.geometry import Array, Trajectory, se3
-from oilbird.protocols import FrontEnd
+from oilbird.protocols import FrontEnd, Submap
 from oilbird.sensors import Measurement, Rig
 from oilbird.slam.front_ends import front_end_for, settings_for
 from oilbird.slam.map import Map
@@ -43,6 +43,7 @@ class Localizer:
         self._drift = self._front.drift
         if self._drift.scene_depth and not isinstance(map, Map):
             raise InputError("a camera can only be found in a map that `oilbird run` made with a camera")
+        self.map = map
         self._map = SavedMap(map, self._front) if isinstance(map, Map) else map
         self._near = None if near is None else np.array(near, float)
         if self._near is not None and (self._near.shape != (2,) or not np.isfinite(self._near).all()):
@@ -83,6 +84,10 @@ class Localizer:
 
     def trajectory(self) -> Trajectory:
         return as_trajectory(self.estimates())
+
+    def view(self) -> Submap | None:
+        """What the last scan saw, in the body frame."""
+        return self._front.view(wide=False)
 
     def findings(self) -> dict[str, Any]:
         self._front.history()

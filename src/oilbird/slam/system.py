@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,6 +33,15 @@ class Solution:
     georeference: Georeference | None
 
 
+class Outline(NamedTuple):
+    """The map as a live caller has it, at no cost. It changes as the drive goes on."""
+
+    submaps: list[Submap]
+    T_odom_submap: list[Array]
+    T_world_submap: Array
+    loops: list[Loop]
+
+
 class Slam:
     """Feed it measurements in time order. IMU samples may be up to 0.1 s out of order; scans may not."""
 
@@ -45,6 +54,7 @@ class Slam:
         self._live: list[Estimate] = []
         self._skipped: list[tuple[int, Estimate]] = []
         self._loops: list[Loop] = []
+        self._T_odom_submap: list[Array] = []
         self._T_world_odom = np.eye(4)
         self._gnss: GnssTrack | None = None
         self._solution: Solution | None = None
@@ -77,6 +87,13 @@ class Slam:
     def map(self) -> Map:
         return self.solution().map
 
+    def view(self) -> Submap | None:
+        """What the last scan saw, in the body frame."""
+        return self._front.view(wide=False)
+
+    def outline(self) -> Outline:
+        return Outline(self._places.submaps, self._T_odom_submap, self._graph.poses, self._loops)
+
     def findings(self) -> dict[str, Any]:
         """What the front end learned about the sensors and their clocks."""
         georeference, findings = self.solution().georeference, self._front.findings()
@@ -94,11 +111,12 @@ class Slam:
 
     def _add_submap(self, submap: Submap) -> None:
         self._places.extend([submap], self._front.describer.describe(submap))
-        if self._closer is None:
-            return
         T_odom_submap, node = self._live[submap.scan].T_odom_body, len(self._places.submaps) - 1
+        self._T_odom_submap.append(T_odom_submap)
         edge, slack_m = self._odometry_edge(self._live, node) if node else (None, 0.0)
         self._graph.add_node(self._T_world_odom @ T_odom_submap, edge)
+        if self._closer is None:
+            return
         loops = self._closer.add(self._graph.poses, slack_m)
         self._loops += loops
         for loop in loops:

@@ -9,6 +9,7 @@ from pydantic import Field, ValidationError
 
 from oilbird import __version__
 from oilbird.errors import InputError
+from oilbird.extras import require
 from oilbird.files import StrPath, write_text
 from oilbird.slam.settings import Settings
 
@@ -32,9 +33,14 @@ class Config(Settings):
     near: tuple[float, float] | None = None
     threads: int = Field(default=2, ge=1)
     """The estimator has one, and the others decode ahead. Results do not depend on it."""
+    visualize: bool = False
+    rrd: bool = False
+    """Whether to save the view."""
 
     def save(self, path: Path) -> None:
-        settings = tomli_w.dumps(self.model_dump(mode="json", exclude_none=True))
+        settings = tomli_w.dumps(
+            self.model_dump(mode="json", exclude_none=True, exclude={"visualize", "rrd"})
+        )
         write_text(
             path, f"# Every setting that Oilbird {__version__} used. Pass this file to --config.\n{settings}"
         )
@@ -52,6 +58,8 @@ def resolve(config: StrPath | Config | None, **flags: Any) -> Config:
         raise InputError(
             f"{source}{'; '.join(problems)}. A result's config.toml lists every setting"
         ) from None
+    if resolved.visualize or resolved.rrd:
+        require("viewer", "the viewer needs", "rerun")
     paths = {name: path.absolute() for name, path in resolved if isinstance(path, Path)}
     if _names_a_file(resolved.features):
         resolved = resolved.model_copy(update={"features": str(Path(str(resolved.features)).absolute())})

@@ -23,6 +23,7 @@ from oilbird.workflows.config import Config
 from oilbird.workflows.opening import open_recording
 from oilbird.workflows.progress import Stopwatch, deferred_interrupt, progress_bar
 from oilbird.workflows.results import ResultFolder
+from oilbird.workflows.viewing import drive_view
 
 POSES = "poses_tum.txt"
 JOURNAL_EVERY_NS = 2 * 10**9  # of the recording
@@ -81,6 +82,7 @@ def feed(
         folder.journal(POSES).open("w", encoding="utf-8") as journal,
         deferred_interrupt() as interrupted,
         progress_bar("Scans", recording.scan_count, progress) as advance,
+        drive_view(recording, estimator, config, folder.draft) as show,
     ):
 
         def write_poses() -> None:
@@ -94,6 +96,8 @@ def feed(
                     measurement = exposed(measurement, config.gamma)
                 estimate = stopwatch.call(estimator.add, measurement)
                 spent_ms += stopwatch.last_ms
+                if show:
+                    show(measurement, estimate)
                 if isinstance(measurement, UnreadableScan):
                     unreadable.append(measurement.reason)
                 if estimate is not None:

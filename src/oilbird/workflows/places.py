@@ -1,6 +1,5 @@
 """From images, videos, recordings or arrays to matches, scores and a report."""
 
-import csv
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from oilbird.errors import InputError
-from oilbird.files import StrPath, write_text
+from oilbird.files import StrPath, write_table, write_text
 from oilbird.formats.place_files import FeatureCache, check_replaceable
 from oilbird.geometry import Array
 from oilbird.metrics.places import PlaceEvaluation, Ranking, evaluate_places
@@ -219,9 +218,6 @@ def _write_tables(folder: Path, answers: _Answers, sources: list[Source]) -> Non
     lines = (f"{query},{match},{score:.9g},{int(ok)}\n" for query, (match, score, ok) in enumerate(rows))
     write_text(folder / "matches.csv", "query,match,score,accepted\n" + "".join(lines))
     if sources[0].names:
-        with (folder / "frames.csv").open("w", encoding="utf-8", errors="replace", newline="") as file:
-            table = csv.writer(file)
-            table.writerow(["set", "frame", "name"])
-            for role, source in zip(("database", "queries"), sources, strict=False):
-                # The apostrophe keeps a spreadsheet from running a file's name as a formula.
-                table.writerows((role, k, "'" * (n[0] in "=+-@\t\r") + n) for k, n in enumerate(source.names))
+        roles = zip(("database", "queries"), sources, strict=False)
+        frames = ((role, *frame) for role, source in roles for frame in enumerate(source.names))
+        write_table(folder / "frames.csv", ["set", "frame", "name"], frames)

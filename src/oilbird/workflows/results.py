@@ -15,7 +15,7 @@ from oilbird.files import StrPath, write_text
 LISTING = ".oilbird-result"
 DRAFT = "unfinished"
 SUMMARY = "summary.json"
-_DESKTOP_LITTER = {".DS_Store", "Thumbs.db"}
+DESKTOP_LITTER = {".DS_Store", "Thumbs.db"}
 
 
 class ResultFolder:
@@ -75,7 +75,7 @@ class ResultFolder:
             is_draft = (LISTING in listed and name.parts[0] == DRAFT) or path.name.startswith(".draft-")
             if (
                 is_draft
-                or path.name in {LISTING, *_DESKTOP_LITTER}
+                or path.name in {LISTING, *DESKTOP_LITTER}
                 or (path.is_dir() and not path.is_symlink())
             ):
                 continue
