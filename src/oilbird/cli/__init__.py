@@ -31,6 +31,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail(f"{error} See --help.", 2)
     except (OilbirdError, OSError) as error:
         return _fail(str(error), 1)
+    except MemoryError:
+        return _fail("out of memory; free some, or take a part of the input with -j and -n", 1)
     except KeyboardInterrupt as interrupt:
         return _fail("; ".join(["interrupted", *interrupt.args]), 130)
     return 0

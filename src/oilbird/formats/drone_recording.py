@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from oilbird.errors import InputError
+from oilbird.formats.frames import decode_image
 from oilbird.formats.table import read_table
 from oilbird.geometry import Array
 
@@ -119,9 +120,11 @@ class DepthImages:
     def read(self, index: int) -> Array | None:
         """Metres, or None for a damaged file."""
         file = self._files[index]
-        data = np.fromfile(file, np.uint8)
-        image = cv2.imdecode(data, cv2.IMREAD_UNCHANGED) if data[-8:-4].tobytes() == b"IEND" else None
-        if image is None:
+        if (content := file.read_bytes())[-8:-4] != b"IEND":
+            return None
+        try:
+            image = decode_image(content, file, cv2.IMREAD_UNCHANGED)
+        except InputError:
             return None
         self._shape = self._shape or image.shape
         if image.dtype != np.uint16 or image.ndim != 2 or image.shape != self._shape:

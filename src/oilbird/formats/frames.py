@@ -2,9 +2,11 @@
 
 import os
 import re
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from hashlib import file_digest
+from io import BytesIO
 from pathlib import Path
 
 import cv2
@@ -12,6 +14,7 @@ import numpy as np
 
 from oilbird.errors import InputError
 from oilbird.files import StrPath
+from oilbird.formats.limits import MAX_PIXELS, check_pixels
 from oilbird.geometry import Array
 
 IMAGE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
@@ -42,6 +45,26 @@ class Frames(ABC):
     @abstractmethod
     def fingerprints(self) -> Iterator[str]:
         """For each frame, a text that depends only on its content."""
+
+
+def decode_image(content: bytes, name: object, mode: int) -> Array:
+    """`mode` is OpenCV's. It cannot tell an image's size without decoding it, so Pillow reads the header."""
+    from PIL import Image
+
+    damaged = InputError(f"{name} is damaged or not an image; remove it")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            check_pixels(name, *Image.open(BytesIO(content)).size)
+    except Image.DecompressionBombError:
+        raise InputError(f"{name} is past the limit of {MAX_PIXELS:,} pixels; crop or shrink it") from None
+    except (OSError, ValueError, SyntaxError) as error:
+        raise damaged from error
+    level = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+    pixels = cv2.imdecode(np.frombuffer(content, np.uint8), mode)
+    cv2.utils.logging.setLogLevel(level)
+    if pixels is None:
+        raise damaged
+    return pixels
 
 
 def as_bytes(pixels: Array) -> Array:
@@ -83,12 +106,8 @@ class ImageFiles(Frames):
 
     def read(self, numbers: Iterable[int], grey: bool = False) -> Iterator[Array]:
         for file in (self.files[number] for number in numbers):
-            content = np.fromfile(file, np.uint8)
             mode = cv2.IMREAD_GRAYSCALE if grey else cv2.IMREAD_COLOR
-            image = cv2.imdecode(content, mode | cv2.IMREAD_ANYDEPTH) if len(content) else None
-            if image is None:
-                raise InputError(f"{file} is damaged or not an image; remove it from the folder")
-            yield as_bytes(image)
+            yield as_bytes(decode_image(file.read_bytes(), file, mode | cv2.IMREAD_ANYDEPTH))
 
     def fingerprints(self) -> Iterator[str]:
         return map(_fingerprint, self.files)
@@ -98,6 +117,9 @@ class Video(Frames):
     def __init__(self, path: Path) -> None:
         self.path = path
         capture = self._open()
+        check_pixels(
+            path, *(int(capture.get(side)) for side in (cv2.CAP_PROP_FRAME_WIDTH, cv2.CAP_PROP_FRAME_HEIGHT))
+        )
         self.rate_hz = capture.get(cv2.CAP_PROP_FPS) or None
         # The count in a header is often wrong. Counting packets needs no decoding.
         capture.set(cv2.CAP_PROP_FORMAT, -1)

@@ -21,7 +21,7 @@ from oilbird.geometry import Array
 DATABASE_VERSION = 1
 CACHE_DAYS = 30
 _MANIFEST = "oilbird-places.json"
-_DAMAGE = (OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile)
+_DAMAGE = (OSError, ValueError, EOFError, KeyError, MemoryError, zipfile.BadZipFile)
 
 
 def read_matrix(path: Path) -> Array:
@@ -124,6 +124,8 @@ class SavedDatabase:
             manifest = json.loads(archive.read(_MANIFEST))
             if manifest["version"] != DATABASE_VERSION:
                 raise InputError(f"{path} is from a newer Oilbird; upgrade, or save the database again")
+            if manifest["features"] > len(archive.namelist()):
+                raise KeyError("features")
             features = [partial(read, f"features/{k}") for k in range(manifest["features"])]
             return cls(manifest["about"], {name: read(name) for name in manifest["arrays"]}, [*features])
         except _DAMAGE:

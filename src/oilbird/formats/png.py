@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from oilbird.errors import InputError
+from oilbird.formats.limits import check_pixels
 from oilbird.geometry import Array
 
-MAX_PIXELS = 50_000_000
 _START = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
 _NUMBER = re.compile(r"(\d+(?:\.\d+)?)")
 
@@ -72,8 +72,4 @@ def _check(path: Path, content: bytes) -> None:
         start = end + 4
     else:
         raise InputError(f"{path} is cut short")
-    width, height = struct.unpack_from(">II", content, len(_START))
-    if width * height > MAX_PIXELS:
-        raise InputError(
-            f"{path} has {width} x {height} pixels, and the limit is {MAX_PIXELS:,}; crop its range"
-        )
+    check_pixels(path, *struct.unpack_from(">II", content, len(_START)))

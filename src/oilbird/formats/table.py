@@ -12,6 +12,7 @@ import numpy as np
 
 from oilbird.errors import InputError
 from oilbird.files import StrPath
+from oilbird.formats.limits import check_text
 from oilbird.geometry import Array
 
 NS_PER_UNIT = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
@@ -121,6 +122,7 @@ class Table:
 def read_table(path: StrPath) -> Table:
     path = Path(path)
     try:
+        check_text(path)
         lines = path.read_text(encoding="utf-8-sig").replace("−", "-").split("\n")
     except UnicodeDecodeError:
         raise InputError(f"{path}: not UTF-8 text; save the table as UTF-8") from None

@@ -106,6 +106,7 @@ class Map:
             LookupError,
             TypeError,
             EOFError,
+            MemoryError,
             zipfile.BadZipFile,
             zlib.error,
         ) as error:

@@ -9,6 +9,7 @@ from PIL import Image
 from pydantic import Field, TypeAdapter
 
 from oilbird.errors import InputError
+from oilbird.formats.limits import check_pixels
 from oilbird.formats.png import last_number, numbered_images
 from oilbird.geometry import Array, format_time
 from oilbird.sensors import PolarScan
@@ -51,6 +52,7 @@ class LabelWeigher:
         path = self._images[int(gaps_ns.argmin())]
         try:
             with Image.open(path) as image:  # unlike OpenCV, it keeps a palette's indices
+                check_pixels(path, *image.size)
                 labels = np.asarray(image)
         except (OSError, SyntaxError, Image.DecompressionBombError) as error:
             raise InputError(f"{path} cannot be read ({error}); save it again") from error

@@ -11,6 +11,7 @@ from oilbird.errors import InputError
 from oilbird.formats.cameras.calibration import StatedCamera, checked_camera
 from oilbird.formats.cameras.recording import FrameSource, decode
 from oilbird.formats.frames import as_bytes
+from oilbird.formats.limits import check_pixels
 from oilbird.formats.recording import Request
 from oilbird.formats.ros.bag import Bag
 from oilbird.formats.ros.stamps import Clock, Stamps
@@ -57,7 +58,11 @@ class BagFrames(FrameSource):
             try:
                 image = self._bag.decode(message)
                 compressed = self._bag.types[self._topic] == "CompressedImage"
-                yield decode(image.data, f"a message on {self._topic}") if compressed else _grey(image)
+                yield (
+                    decode(image.data.tobytes(), f"a message on {self._topic}")
+                    if compressed
+                    else _grey(image)
+                )
             except (InputError, ValueError, cv2.error) as error:
                 yield f"an image on {self._topic} cannot be used: {error}"
 
@@ -92,6 +97,7 @@ def _grey(image: Any) -> Array:
     encoding = image.encoding.lower()
     if encoding not in _ENCODINGS:
         raise ValueError(f"the encoding {image.encoding} is not supported")
+    check_pixels("it", image.width, image.height)
     channels, conversion = _ENCODINGS[encoding]
     kind = np.dtype((">u2" if image.is_bigendian else "<u2") if "16" in encoding else "u1")
     rows = image.data.view(kind).reshape(image.height, -1)[:, : image.width * channels]

@@ -13,7 +13,7 @@ import numpy as np
 
 from oilbird.errors import InputError
 from oilbird.formats.cameras.calibration import StatedCamera
-from oilbird.formats.frames import as_bytes
+from oilbird.formats.frames import as_bytes, decode_image
 from oilbird.formats.logs import first_of_each_stamp, in_order
 from oilbird.formats.recording import Recording, Request, noting_damage
 from oilbird.formats.trajectories import read_trajectory
@@ -63,16 +63,16 @@ class ImageSource(FrameSource):
     def frames(self, numbers: range) -> Iterator[Array | str]:
         for file in (self.files[number] for number in numbers):
             try:
-                yield decode(np.fromfile(file, np.uint8), str(file))
+                yield decode(file.read_bytes(), str(file))
             except OSError as error:
                 yield f"{file} cannot be read: {error.strerror}"
 
 
-def decode(content: Array, name: str) -> Array | str:
-    level = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
-    pixels = cv2.imdecode(content, cv2.IMREAD_GRAYSCALE | cv2.IMREAD_ANYDEPTH) if len(content) else None
-    cv2.utils.logging.setLogLevel(level)
-    return f"{name} is damaged or not an image" if pixels is None else as_bytes(pixels)
+def decode(content: bytes, name: str) -> Array | str:
+    try:
+        return as_bytes(decode_image(content, name, cv2.IMREAD_GRAYSCALE | cv2.IMREAD_ANYDEPTH))
+    except InputError as error:
+        return str(error)
 
 
 class CameraRecording(Recording):

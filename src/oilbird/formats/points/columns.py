@@ -8,6 +8,7 @@ from functools import lru_cache
 import numpy as np
 
 from oilbird.errors import InputError
+from oilbird.formats.limits import check_points
 from oilbird.geometry import Array
 from oilbird.sensors import PointScan
 
@@ -61,6 +62,7 @@ def point_scan(time_ns: int, radar: str, columns: Columns, layout: PointLayout) 
         if elevations is not None:
             ranges, z = ranges * np.cos(elevations), ranges * np.sin(elevations)
         x, y = ranges * np.cos(azimuths), ranges * np.sin(azimuths)
+    check_points("a scan", len(x))
     points = np.column_stack([x, y, np.zeros(len(x)) if z is None else z])
 
     doppler = column(layout.doppler_field) if layout.doppler_field else column(*_DOPPLER)

@@ -13,7 +13,6 @@ from oilbird.formats.recording import Recording, Request
 from oilbird.formats.table import Table, read_table
 from oilbird.geometry import Array
 
-LARGEST_BYTES = 500_000_000
 _NAMES = ("detections", "points", "radar")
 
 
@@ -52,8 +51,6 @@ class _Detections(SourceWithTables):
 
     def __init__(self, path: Path, request: Request) -> None:
         super().__init__(path, request)
-        if path.stat().st_size > LARGEST_BYTES:
-            raise InputError(f"{path} is over {LARGEST_BYTES // 10**6} MB; split it, or record a bag")
         table = read_table(path)
         time = table.find_time()
         if time is None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from oilbird.errors import InputError
 from oilbird.formats.folders import first_existing
+from oilbird.formats.limits import check_points
 from oilbird.formats.points.columns import Columns
 from oilbird.formats.points.recording import Channel, PointRecording, PointSource
 from oilbird.formats.recording import Recording, Request
@@ -67,6 +68,7 @@ class _Sequence(PointSource):
 
     def load(self, channel: Channel, row: int) -> Columns:
         start, stop = self._spans[channel.topic][row]
+        check_points(f"a scan of {self.path}", stop - start)
         if not self._block_start <= start <= stop <= self._block_start + len(self._block):
             onward = 0 <= start - self._block_start <= len(self._block)
             try:

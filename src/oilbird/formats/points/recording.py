@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -185,10 +184,14 @@ class PointRecording(Recording):
 
     def _describe(self, name: str, channel: Channel, table: RadarTable) -> _Radar:
         layout, clouds = table.override(PointLayout()), [np.zeros((0, 3))]
-        samples = []
+        samples, errors = [], []
         for row in sample_rows(len(channel.times_ns)):
-            with suppress(InputError):
+            try:
                 samples.append(self._source.load(channel, row))
+            except InputError as error:
+                errors.append(error)
+        if not samples and len(self._source.channels) == 1:
+            raise InputError(f"no scan of {self.path} could be read: {errors[0]}")
         try:
             clouds += [point_scan(0, name, columns, layout).points for columns in samples if columns]
         except InputError as error:

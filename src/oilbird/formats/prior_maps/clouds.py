@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from oilbird.errors import InputError
+from oilbird.formats.limits import stated_points
 from oilbird.formats.prior_maps import ground
 from oilbird.formats.prior_maps.plan import Plan, check_size, decoding
 from oilbird.geometry import Array
 
 MAX_HEIGHT_M = 5000.0
-_HEADER_BYTES = 1 << 16
 _LINEAR_UNITS_KEY, _FEET = 3076, (9002, 9003)  # GeoTIFF's codes
 
 
@@ -38,7 +38,7 @@ def read(path: Path) -> Plan:
 def _ply(path: Path) -> Array:
     from trimesh.exchange.ply import load_ply
 
-    count = _stated_count(path, rb"element\s+vertex")
+    count = _stated_count(path)
     with path.open("rb") as file:
         return _whole(path, load_ply(file, fix_texture=False, skip_materials=True).get("vertices", ()), count)
 
@@ -46,7 +46,7 @@ def _ply(path: Path) -> Array:
 def _pcd(path: Path) -> Array:
     from pypcd4 import PointCloud
 
-    count = _stated_count(path, rb"POINTS")
+    count = _stated_count(path)
     return _whole(path, PointCloud.from_path(path).numpy(("x", "y", "z")), count)
 
 
@@ -64,13 +64,9 @@ def _las(path: Path) -> Array:
         return _whole(path, np.vstack([np.empty((0, 3)), *parts]), file.header.point_count)
 
 
-def _stated_count(path: Path, keyword: bytes) -> int:
-    with path.open("rb") as file:
-        stated = re.search(rb"^" + keyword + rb"\s+(\d+)", file.read(_HEADER_BYTES), re.MULTILINE)
-    if not stated:
-        raise InputError(f"{path} has no header that counts its points; export it again")
-    check_size(path, int(stated[1]))
-    return int(stated[1])
+def _stated_count(path: Path) -> int:
+    check_size(path, count := stated_points(path))
+    return count
 
 
 def _whole(path: Path, points: Array, stated: int) -> Array:

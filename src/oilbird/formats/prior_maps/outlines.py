@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from oilbird.errors import InputError
+from oilbird.formats.limits import check_text
 from oilbird.formats.prior_maps.plan import SPACING_M, Plan, check_size, decoding, east_north
 from oilbird.geometry import Array
 
-MAX_BYTES = 500_000_000
 MAX_EDGE_DEG = 0.01  # a kilometre; read as metres, a centimetre
 _DEPTHS = {"LineString": 0, "MultiLineString": 1, "Polygon": 1, "MultiPolygon": 2}
 # OpenStreetMap's tags for what lies flat or is not there at all
@@ -20,8 +20,7 @@ _FLAT = {"highway", "railway", "waterway", "landuse", "boundary", "route", "leis
 
 
 def read(path: Path) -> Plan:
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path} is larger than {MAX_BYTES // 10**6} MB; crop it to the area of the drive")
+    check_text(path)
     with decoding(path, "GeoJSON"):
         content = json.loads(path.read_bytes())
         lines = [line for line in _lines(content) if len(line) > 1]

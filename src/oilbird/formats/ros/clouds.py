@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from oilbird.errors import InputError
+from oilbird.formats.limits import check_points
 from oilbird.formats.points.columns import Columns, has_doppler
 
 CLOUD_TYPES = ("PointCloud2", "PointCloud", "RadarScan")
@@ -18,6 +19,7 @@ def cloud_columns(cloud: Any) -> Columns:
         return _from_channels(cloud)
     order = ">" if cloud.is_bigendian else "<"
     shape = cloud.height, cloud.width
+    check_points("a cloud", cloud.height * cloud.width)
     # Some drivers leave row_step at zero.
     strides = max(cloud.row_step, cloud.width * cloud.point_step), cloud.point_step
     fields = [field for field in cloud.fields if field.datatype in _NUMBER_TYPES]

@@ -3,7 +3,6 @@
 from array import array
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -55,16 +54,20 @@ def _has_radar(bag: Bag, request: Request) -> bool:
     )
 
 
-def _first_look(bag: Bag, topic: str) -> tuple[str, list[str]]:
-    frame, fields = "", list[str]()
+def _first_look(bag: Bag, topic: str) -> tuple[str, list[str], str]:
+    """The frame, the fields, and why there are none."""
+    frame, fields, problem = "", list[str](), "it is empty"
     for _, message in zip(range(LOOK_AT), bag.messages([topic]), strict=False):
-        with suppress(InputError):
+        try:
             cloud = bag.decode(message)
             frame, columns = cloud.header.frame_id, cloud_columns(cloud)
-            fields = list(columns) or fields
-            if any(map(len, columns.values())):
-                break
-    return frame, fields
+        except InputError as error:
+            problem = str(error)
+            continue
+        fields = list(columns) or fields
+        if any(map(len, columns.values())):
+            break
+    return frame, fields, problem
 
 
 class BagSource(PointSource):
@@ -167,11 +170,15 @@ class BagSource(PointSource):
         own_fields = {table.doppler_field for table in tables}
         frames, others = {}, []
         for topic in self._bag.topics(*CLOUD_TYPES):
-            frame, fields = _first_look(self._bag, topic)
+            frame, fields, problem = _first_look(self._bag, topic)
             if has_doppler(fields) or topic.strip("/") in asked or own_fields.intersection(fields):
                 frames[topic] = frame
             else:
-                others.append(f"{topic} has the fields {', '.join(fields)}")
+                others.append(
+                    f"{topic} has the fields {', '.join(fields)}"
+                    if fields
+                    else f"{topic} is unusable, as {problem}"
+                )
         if others and not frames:
             raise InputError(
                 f"{self.path} has no cloud with Doppler: {'; '.join(others)}. "
