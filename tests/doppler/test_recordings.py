@@ -50,6 +50,13 @@ def test_a_handheld_walk_ends_where_it_began(handheld):
     assert across < 0.1 and height < 0.15 and slam.trajectory().length_m == pytest.approx(24, rel=0.15)
 
 
+def test_a_radar_stands_still_while_people_walk_before_it(data):
+    recording = oilbird.open(data / "walkers", chirp=data / "walkers/profile.cfg", board="awr1843boost")
+    slam, live = track(recording.rig, recording)
+    assert np.abs([estimate.velocity for estimate in live]).max() < 0.05
+    assert slam.trajectory().length_m < 0.03
+
+
 def test_with_no_rig_the_imu_is_found_where_its_calibration_says(data, handheld):
     recording = oilbird.open(data / "ti_handheld")
     slam, _ = track(recording.rig, recording)

@@ -56,6 +56,26 @@ def test_a_loop_in_space_through_a_truck_and_a_sparse_stretch(looped):
     assert "found again" not in said(slam)
 
 
+def test_clutter_that_fits_by_chance_does_not_steer_a_blocked_radar(looped):
+    blocked = [e for e in looped[1] if TRUCK_S[0] < seconds(e) < TRUCK_S[1]]
+    assert not any(0 < estimate.points < 8 for estimate in blocked)
+
+
+@pytest.mark.parametrize("speed", [0.0, 0.8])
+def test_slow_movers_inside_the_gate_do_not_drag_the_velocity(speed):
+    """Nearly half of the points are of people, who recede on the right and approach on the left."""
+    rng, scans = np.random.default_rng(0), []
+    world = rng.uniform([2, -3, 0], [8, 3, 0], (30, 3))
+    for k in range(15):
+        people = rng.uniform([1.5, 0.5, 0], [5, 3, 0], (26, 3)) * np.repeat([[1, 1, 1], [1, -1, 1]], 13, 0)
+        points = np.vstack([world - [speed * k / 20, 0, 0], people])
+        own = np.r_[np.zeros(30), -np.sign(people[:, 1]) * rng.uniform(0.25, 0.9, 26)]
+        doppler = own - speed * points[:, 0] / np.linalg.norm(points, axis=1) + rng.normal(0, 0.02, 56)
+        scans.append(PointScan(k * 50_000_000, points, doppler))
+    _, live = track(Rig({"main": oilbird.PointRadar(10, elevation=False)}), scans)
+    assert np.abs([estimate.velocity[:2] - [speed, 0] for estimate in live]).max() < 0.1
+
+
 def test_each_loop_is_true_in_all_six_axes(looped):
     truth, map_ = loop()[0].reference().T_world_body, looped[0].map()
     for first, second, T_first_second, _ in map_.loops:

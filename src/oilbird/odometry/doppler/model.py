@@ -24,6 +24,9 @@ class SensorClass:
     doppler_mps: float
     """These four are standard deviations of one detection."""
     map_weight: float
+    beside_gyro: float
+    """The share of that weight which is left beside a gyro. A landmark's error is the same in each scan that
+    meets it, and taken for fresh evidence it would teach the gyro a false bias."""
     near_m: float
     """Nearer detections count for less: they are low clutter, and their heights distort their bearings."""
     shared_rad: float
@@ -46,6 +49,7 @@ AUTOMOTIVE = SensorClass(
     elevation_deg=1.5,
     doppler_mps=0.05,
     map_weight=3.0,
+    beside_gyro=0.01,
     near_m=35.0,
     shared_rad=5e-4,
     mount_rad=0.008,
@@ -62,6 +66,7 @@ SINGLE_CHIP = SensorClass(
     elevation_deg=5.0,
     doppler_mps=0.06,
     map_weight=1.0,
+    beside_gyro=1.0,
     near_m=0.0,
     shared_rad=1e-2,
     mount_rad=0.03,

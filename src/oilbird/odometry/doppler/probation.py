@@ -131,7 +131,7 @@ class Probation:
             np.vstack([NO_SAMPLES, *(self._corrected(s).samples for s in self._log)]),
         )
         samples = samples[np.unique(samples[:, 0], return_index=True)[1]]
-        verdict = self._verdict(samples, imu.T_body_sensor[:3, :3] if imu.mount_known else None)
+        verdict = self._verdict(samples, imu.T_body_sensor[:3, :3] if imu.mount_known else None, last_chance)
         if verdict is None and not last_chance:
             return
         self._on_trial = None
@@ -180,7 +180,7 @@ class Probation:
         self._track_again()
         return (Rotation.from_matrix(mount[:3, :3]).as_euler("xyz", degrees=True).round(1) + 0.0).tolist()
 
-    def _verdict(self, samples: Array, stated: Array | None) -> Verdict | None:
+    def _verdict(self, samples: Array, stated: Array | None, last_chance: bool) -> Verdict | None:
         if len(samples) < 2:
             return None
         steps = self._witness.steps[self.first_open_scan :]
@@ -203,4 +203,6 @@ class Probation:
         by_turns = imu_alignment.judge_gyro(motion, samples, stated)
         if by_turns is None or by_turns.R_body_imu is None:
             return by_turns
-        return imu_alignment.judge_imu(motion, samples, stated, by_turns.R_body_imu[2])
+        verdict = imu_alignment.judge_imu(motion, samples, stated, by_turns.R_body_imu[2])
+        refuted = stated is not None and by_turns.outcome is Outcome.FOUND  # and no better mount turned up
+        return verdict or (Verdict(Outcome.INCONSISTENT) if refuted and last_chance else None)

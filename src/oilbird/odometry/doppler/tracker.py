@@ -17,6 +17,7 @@ from oilbird.protocols import Submap
 from oilbird.sensors import Imu, PointRadar
 
 LEAST_POINTS, VEHICLE_POINTS = 3, 10
+CHANCE_SHARE = 0.02  # of a scan's points; so much of its clutter may fit any velocity
 CONTESTED_SHARE = 0.3  # with fewer standing points than this, a rival velocity is sought
 # How long a rival velocity must outvote the prediction. A compact one may be a vehicle.
 PATIENCE_S, PATIENCE_WITH_IMU_S, PATIENCE_IF_COMPACT_S = 0.7, 2.0, 30.0
@@ -109,16 +110,16 @@ class Tracker:
         elif count >= LEAST_POINTS:
             self._contested_s = self._outvoted = 0.0
 
-        matched, usable = (
-            0.0,
-            self._locked and count >= LEAST_POINTS and not self._suspects_vehicle(scan, fits, count),
-        )
+        enough = count >= LEAST_POINTS + int(CHANCE_SHARE * len(fits))
+        matched, usable = 0.0, self._locked and enough and not self._suspects_vehicle(scan, fits, count)
         if usable:
             fits, count, matched = self._measure(scan, fits, late_s, acceleration)
         if dt and self._locked:
             self._constrain(dt, usable)
 
         pose, twist, covariance = readout.body_motion(*self._state, self._origin, self.R_body_filter, dt)
+        if not usable and self._has_gyro:  # blind steps add up as one error: the gyro's bias, not its noise
+            covariance[3:, 3:] = self._covariance[state.GYRO_BIAS :, state.GYRO_BIAS :][:3, :3] * dt**2
         if error_m:
             covariance[:3, :3] += np.diag(self._motion["axes"][0, :3] * error_m**2)
         status = self._status(scan, fits, usable and not error_m, matched, dt)
@@ -216,10 +217,13 @@ class Tracker:
 
     def _suspects_vehicle(self, scan: Scan, fits: Array, count: int) -> bool:
         """One that fills the view passes the gate while its own speed is near zero. An IMU can do without."""
-        moving = self.use_force and not self._still_s and self._blind_s < LOST_WITH_IMU_S * 0.75
-        return (
-            moving and count >= VEHICLE_POINTS and readout.depth(scan.points, fits) < self.usual.vehicle_m / 3
-        )
+        if not self.use_force or count < VEHICLE_POINTS or self._blind_s >= LOST_WITH_IMU_S * 0.75:
+            return False
+        if self._still_s and abs(np.median(scan.doppler[fits])) < STILL_MPS:  # whatever it is, it stands too
+            return False
+        # The few of its points that enter the gate first are mixed with ghosts, and so seem deep.
+        depth_m = min(readout.depth(scan.points, chosen) for chosen in (fits, np.ones_like(fits)))
+        return depth_m < self.usual.vehicle_m / 3
 
     def _measure(
         self, scan: Scan, fits: Array, late_s: float, acceleration: Triple
@@ -228,7 +232,7 @@ class Tracker:
         if late_s:
             coast_in_map(self.values, self.rotations, -late_s)
         weights = trust.weigh(*self._memories[scan.radar], radar, scan.points, scan.strengths, fits)
-        detections = scan.points, scan.doppler, fits, weights
+        detections = scan.points, scan.doppler, fits, weights * self.usual.beside_gyro**self._has_gyro
         fits, count, matched = update.update(
             *self._state, *self._grid, radar, scan.radar, *detections, acceleration
         )

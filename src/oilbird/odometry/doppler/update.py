@@ -17,10 +17,12 @@ from oilbird.odometry.doppler.algebra import (
 )
 from oilbird.odometry.doppler.local_map import map_system
 from oilbird.odometry.doppler.state import FIRST_MOUNT, LAG, MAP, MOUNTS, RATE, VELOCITY, correct
-from oilbird.odometry.doppler.velocity import as_rays, doppler_system, standing
+from oilbird.odometry.doppler.velocity import as_rays, consensus, doppler_system, standing
 
 MOST_ITERATIONS = 5
 WIDEST_GATE_MPS = 1.0  # or a long blind spell would let a vehicle in
+CLEAN_SHARE = 0.8  # with less of the gate's points at its very centre, it may hold two motions
+LEAST_VOTERS = 10
 SETTLED_SIGMAS, REMATCH_SIGMAS = 0.3, 0.7  # of one detection
 
 
@@ -96,6 +98,19 @@ def gate(
 
 
 @kernel
+def _narrow(rays: Array, fits: Array, radars: Array, predicted: Triple) -> tuple[Array, bool]:
+    """The gated detections that share one velocity, and whether that took a vote.
+
+    A wide gate lets slow movers in, and a fit that started from them all would settle between them and the
+    world.
+    """
+    gated, certain = np.flatnonzero(fits), np.zeros((3, 3))
+    if len(gated) < LEAST_VOTERS or standing(rays, radars, predicted, certain)[1] >= CLEAN_SHARE * len(gated):
+        return fits, False
+    return standing(rays, radars, consensus(rays[gated], radars)[0], certain)[0], True
+
+
+@kernel
 def update(
     values: Array,
     rotations: Array,
@@ -117,13 +132,15 @@ def update(
     JP, JPJ = _spread(J, covariance)
     total, moved, doubt = np.zeros(size), np.zeros(9), JPJ  # the correction so far, and J times it
     equations = np.zeros((9, 10))  # information H, then gradient g plus H times `moved` where it was taken
-    matched, lag, pose_step = 0.0, values[LAG], REMATCH_SIGMAS
+    matched, lag, pose_step, voted = 0.0, values[LAG], REMATCH_SIGMAS, False
     for iteration in range(MOST_ITERATIONS):
         rays = as_rays(points, doppler, rotations[FIRST_MOUNT + radar])
         velocity = plus(radar_velocity(values, radars), acceleration, values[LAG] - lag)
         if iteration:
-            doubt = _shrunk(doubt, 0.15)
+            doubt = _shrunk(doubt, 0.0 if voted else 0.15)
             fits, _ = standing(rays, radars, velocity, doubt)
+        else:
+            fits, voted = _narrow(rays, fits, radars, velocity)
         _enter(equations, doppler_system(rays, fits, radars, velocity, doubt), moved, False)
         if pose_step >= REMATCH_SIGMAS:
             origin = plus(triple(values, MAP), turned(rotations[1], triple(model.position, 0)), 1.0)
