@@ -46,6 +46,12 @@ def test_a_folder_of_pcd_files_with_an_imu(tmp_path):
         assert measurements[2 * k].time_ns == 17 * 10**17 + k * 10**8
 
 
+def test_a_text_pcd_may_have_any_blanks(tmp_path):
+    write_pcd(path := tmp_path / "1700000000.1.pcd", POINTS)
+    path.write_bytes(path.read_bytes().replace(b" ", b" \t").replace(b"\n", b" \r\n") + b"  \n")
+    np.testing.assert_array_equal(table(next(iter(open_recording(tmp_path)))), POINTS)
+
+
 def test_the_rate_of_numbered_files_is_never_guessed(tmp_path):
     for k in (1, 2, 10):
         write_pcd(tmp_path / f"scan_{k}.pcd", POINTS)

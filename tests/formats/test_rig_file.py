@@ -4,6 +4,7 @@ from formats.drives import body_rate, boreas, csv, echo, oxford, plain, radar, s
 
 from oilbird.errors import InputError
 from oilbird.formats import open_recording
+from oilbird.formats.rig_file import read_rig_file
 from oilbird.sensors import Rig, SpinningRadar
 
 
@@ -13,6 +14,12 @@ def test_a_rig_file_overrides_only_what_it_states(tmp_path):
     sensor = recording.rig.radars["roof"]
     assert (sensor.metres_per_bin, sensor.range_offset_m) == (1, -0.31)
     assert echo(scans(recording)[0])[0] == 90
+
+
+def test_keywords_may_be_in_any_case(tmp_path):
+    save(tmp_path / "rig.toml", '[radar.a]\nbeams = "Columns"\n[camera.b]\nmodel = "FISHEYE"')
+    stated = read_rig_file(tmp_path / "rig.toml")
+    assert (stated.radar["a"].beams, stated.camera["b"].model) == ("columns", "fisheye")
 
 
 def test_a_rig_object_replaces_the_recordings(tmp_path):

@@ -62,6 +62,12 @@ def test_errors_name_file_and_line(table, text, message):
         table(text).numbers()
 
 
+@pytest.mark.parametrize("text", ["n/a,3\n1,4\n2,5", "a,b,c\n0,(1),(2)\n1,2,3\n2,3,4"])
+def test_a_damaged_first_row_is_not_taken_for_a_title(table, text):
+    with pytest.raises(InputError, match="plain number"):
+        table(text).numbers()
+
+
 def test_binary_and_missing_files_are_expected_failures(tmp_path):
     (tmp_path / "scan.png").write_bytes(b"\x89PNG\xff")
     for name in ("scan.png", "absent.txt"):

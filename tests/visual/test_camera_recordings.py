@@ -11,6 +11,7 @@ from rosbags.rosbag2 import Writer
 import oilbird
 from oilbird.cli import main
 from oilbird.errors import InputError
+from oilbird.formats.cameras.listed import listed_images
 from oilbird.formats.ros.bag import typestore
 from oilbird.geometry import Trajectory
 from oilbird.sensors import Image, UnreadableScan
@@ -222,3 +223,14 @@ def test_a_camera_that_never_moves_still_gets_a_report(hall, tmp_path):
     result = oilbird.run(folder, tmp_path / "out")
     assert result.summary["degenerate"] == 4 and not result.trajectory.positions.any()
     assert "only its rotation" in (result.folder / "report.html").read_text()
+
+
+def test_an_index_may_have_its_columns_swapped_but_no_damaged_time(tmp_path):
+    for name in ("a.png", "b c.PNG"):
+        (tmp_path / name).touch()
+    (index := tmp_path / "data.csv").write_text('name;time\r\na.png;1.5\r\n\r\n"b c.PNG";2\r\n')
+    source = listed_images("", tmp_path, index, tmp_path, "s")
+    assert (source.times_ns.tolist(), source.files[1].name) == ([15 * 10**8, 2 * 10**9], "b c.PNG")
+    index.write_text("# of a.png\n1.4E+18,a.png\n2,b c.PNG")
+    with pytest.raises(InputError, match="line 2"):
+        listed_images("", tmp_path, index, tmp_path, "s")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from oilbird.errors import InputError
 from oilbird.files import StrPath
@@ -29,6 +29,9 @@ Triple = Annotated[list[float], Field(min_length=3, max_length=3)]
 
 class _Table(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+
+_Word = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 
 
 class SensorTable(_Table):
@@ -88,7 +91,9 @@ class RadarTable(SensorTable):
     period_s: float | None = Field(
         default=None, gt=SHORTEST_PERIOD_S, lt=LONGEST_PERIOD_S, description="one turn of the antenna"
     )
-    beams: BeamAxis | None = Field(default=None, description='the image\'s "rows" or "columns"')
+    beams: Annotated[BeamAxis, _Word] | None = Field(
+        default=None, description='the image\'s "rows" or "columns"'
+    )
     clockwise: bool | None = Field(default=None, description="the spin, seen from above")
     first_beam_deg: float | None = Field(
         default=None, description="of beam 0 or count 0, to the left of forward"
@@ -96,9 +101,11 @@ class RadarTable(SensorTable):
     header: bool | None = Field(
         default=None, description="each beam starts with a time, an encoder count and a flag"
     )
-    header_flag: HeaderFlag | None = Field(default=None, description='"unused", "valid" or "chirp"')
+    header_flag: Annotated[HeaderFlag, _Word] | None = Field(
+        default=None, description='"unused", "valid" or "chirp"'
+    )
     encoder_counts: int | None = Field(default=None, gt=0, description="in one turn")
-    stamped_at: SweepInstant | None = Field(
+    stamped_at: Annotated[SweepInstant, _Word] | None = Field(
         default=None, description='the sweep\'s "start", "middle" or "end"'
     )
     full_scale: int | None = Field(default=None, gt=0, description="the strongest value in a 16-bit image")
@@ -130,7 +137,9 @@ class CameraTable(SensorTable):
     fy: float | None = Field(default=None, gt=0, description="the same as fx if left out")
     cx: float | None = Field(default=None, description="principal point; the middle if left out")
     cy: float | None = Field(default=None, description="likewise")
-    model: Literal["pinhole", "fisheye"] | None = Field(default=None, description='"pinhole" or "fisheye"')
+    model: Annotated[Literal["pinhole", "fisheye"], _Word] | None = Field(
+        default=None, description='"pinhole" or "fisheye"'
+    )
     distortion: list[float] | None = Field(
         default=None, max_length=8, description="k1, k2, p1, p2, k3, ...; k1 to k4 for a fisheye"
     )

@@ -137,6 +137,8 @@ def read_table(path: StrPath) -> Table:
         raise InputError(f"{path}: no rows of numbers found; expected one measurement a line")
     first = numeric.index(True)
     width = Counter(len(_filled_cells(line, separator)) for line in sample[first:]).most_common(1)[0][0]
+    while first and separator != " " and _is_damaged_row(sample[first - 1], separator, width):
+        first -= 1
     header = _header(path, lines[: filled[first]], sample[first], separator, width)
 
     indices = filled[first:]
@@ -176,6 +178,12 @@ def _filled_cells(line: str, separator: str) -> list[str]:
 def _numeric_surplus(line: str, separator: str) -> int:
     """How many more cells hold a number than hold text."""
     return sum(1 if _NUMBER.fullmatch(cell) else -1 for cell in _filled_cells(line, separator) if cell)
+
+
+def _is_damaged_row(line: str, separator: str, width: int) -> bool:
+    """Rather than a title or a header, which would be passed over in silence."""
+    cells = _filled_cells(line, separator)
+    return len(cells) == width and any(map(_NUMBER.fullmatch, cells))
 
 
 def _key(title: str) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 from oilbird.errors import InputError
 from oilbird.formats.folders import TIME_TABLES, find_table, times_in_names
 from oilbird.formats.limits import check_points, stated_points
+from oilbird.formats.pcd_file import load_pcd
 from oilbird.formats.png import last_number
 from oilbird.formats.points.columns import Columns, column_names, has_doppler
 from oilbird.formats.points.recording import Channel, PointRecording
@@ -27,11 +28,9 @@ def read(path: Path, request: Request) -> Recording:
 
 
 def read_pcd(path: Path) -> Columns:
-    from pypcd4 import PointCloud
-
     check_points(path, stated_points(path))
     try:
-        cloud = PointCloud.from_path(path)
+        cloud = load_pcd(path)
         rows = np.atleast_1d(cloud.pc_data)
     except Exception as error:  # damaged bytes surface as many kinds of error
         raise InputError(f"{path} is not a whole PCD file") from error
