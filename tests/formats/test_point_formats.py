@@ -47,7 +47,7 @@ def test_a_folder_of_pcd_files_with_an_imu(tmp_path):
 
 
 def test_a_text_pcd_may_have_any_blanks(tmp_path):
-    write_pcd(path := tmp_path / "1700000000.1.pcd", POINTS)
+    write_pcd(path := tmp_path / "1700000000.1.pcd", POINTS, binary=False)
     path.write_bytes(path.read_bytes().replace(b" ", b" \t").replace(b"\n", b" \r\n") + b"  \n")
     np.testing.assert_array_equal(table(next(iter(open_recording(tmp_path)))), POINTS)
 
