@@ -3,7 +3,11 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from oilbird.kernel_cache import provide_kernel_cache
+
 __version__ = "0.1.0"
+
+provide_kernel_cache()
 
 # Imported on first use, so that the command starts quickly.
 _HOMES = {

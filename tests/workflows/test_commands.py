@@ -251,3 +251,22 @@ def test_the_demo_closes_a_loop_and_finds_the_second_drive(tmp_path):
 def test_help_imports_nothing_heavy():
     script = "import sys; from oilbird.cli import main; main(['--help']); sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have only names in UTF-8")
+def test_a_name_in_a_foreign_encoding_and_full_of_wildcards_is_no_obstacle(recording, tmp_path):
+    drive = shutil.copytree(recording, tmp_path / "[a]* caf\udce9")
+    subprocess.run([COMMAND, "run", drive, "-n", "9", "-o", drive.with_suffix(".out")], check=True)
+    assert summary(drive.with_suffix(".out"))["tracked"] == 9
+
+
+def test_kernels_are_cached_where_neither_the_install_nor_home_can_be_written(tmp_path):
+    """A file in a folder's place stops even root from writing."""
+    ignored = shutil.ignore_patterns("__pycache__")
+    package = shutil.copytree(Path(oilbird.__file__).parent, tmp_path / "oilbird", ignore=ignored)
+    for path in (package / "__pycache__", package / "odometry/planar/__pycache__", tmp_path / "home"):
+        path.touch()
+    script = "import numba, oilbird.odometry.planar.field; print(numba.config.CACHE_DIR)"
+    environment = {"HOME": str(tmp_path / "home"), "TMPDIR": str(tmp_path)}
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=environment, capture_output=True)
+    assert Path(done.stdout.decode().strip()).parent == tmp_path, done.stderr

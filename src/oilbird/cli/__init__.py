@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from io import TextIOWrapper
 from pkgutil import iter_modules
 from types import ModuleType
 
@@ -24,6 +25,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         result_action="return_value",
         suppress_keyboard_interrupt=False,
     )
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a file's name need not be in the terminal's encoding
     _add_verbs(app, sys.modules[__name__])
     try:
         app(arguments, exit_on_error=False, print_error=False)
