@@ -82,11 +82,10 @@ def simulated(arguments):
         for steady in (False, True)
     }
     for name, pictures in (runs | {"True camera": camera}).items():
+        # Flicker is the RMS change from frame to frame that the camera does not show.
         changes = np.diff(np.float32(pictures) - camera, axis=0)[np.arange(1, len(numbers)) % 15 > 0]
         found = detector.verdict(pictures, [unseen.truth(k) for k in numbers])
-        print(
-            f"{name}: RMS change within scenes, beyond the camera's, {np.sqrt((changes**2).mean()):.2f}; {found}"
-        )
+        print(f"{name}: flicker within scenes {np.sqrt((changes**2).mean()):.2f}; {found}")
 
 
 class Detector:
@@ -130,6 +129,8 @@ def clips(arguments):
     """The authors' GIFs, unpacked into folders of images, and RADIATE's few seconds of fog."""
     from PIL import Image, ImageSequence
 
+    from oilbird.workflows.imagine import imagine
+
     folders = []
     for path in sorted((arguments.larger / "genradar_clips").glob("*.gif")):
         folders.append(arguments.work / path.stem)
@@ -140,6 +141,15 @@ def clips(arguments):
                     frame.crop(box).convert("RGB").save(folders[-1] / sensor / f"{number}.png")
     for seed in range(arguments.seeds):
         trained(folders, arguments.work / f"model_clips_{seed}", seed=seed)
+    for folder in folders:  # shuffled within one clip, the radar still tells the site
+        model, held = arguments.work / "model_clips_0", round(0.8 * len([*folder.glob("radar/*")]))
+        scores = imagine(
+            folder, model, arguments.work / f"views_{folder.name}", jump=held, threads=1
+        ).summary["scores"]
+        print(
+            folder.name,
+            {key: [round(v[k], 2) for k in ("Imagined", "Shuffled radar")] for key, v in scores.items()},
+        )
     trained([arguments.larger / "radiate_fog_full"], arguments.work / "model_fog")
 
 
@@ -176,8 +186,8 @@ def compare_caches(network, radar, clock):
         seconds.append(clock() - start)
     print(
         f"Batch of {len(radar)}: cached {seconds[0]:.2f} s, uncached {seconds[1]:.2f} s, "
-        f"{seconds[1] / seconds[0]:.1f} times. {(tokens[0] == tokens[1]).sum()} of {tokens[0].numel()} greedy "
-        f"tokens are the same, and they take {len(tokens[0].unique())} values.",
+        f"{seconds[1] / seconds[0]:.1f} times. {(tokens[0] == tokens[1]).sum()} of {tokens[0].numel()} "
+        f"greedy tokens are the same, and they take {len(tokens[0].unique())} values.",
         flush=True,
     )
 

@@ -22,6 +22,7 @@ STEPS_A_PAIR, FEWEST_STEPS = (10, 2), (300, 100)  # for each stage; with more, f
 EXAMPLE_BYTES = 2**26
 GAIN_JITTER, TOKEN_JITTER = 0.1, 0.5
 SHAPE_WEIGHT = 20.0
+DOUBT_PAIRS, DOUBT_SPREAD = 30, 4.0  # with so few pairs, half of each target goes to similar categories
 
 
 class ImagineTask:
@@ -42,7 +43,9 @@ class ImagineTask:
         network.radar.backdrop.copy_(torch.from_numpy(backdrop(kept.radar)))
         network.camera.backdrop.copy_(torch.from_numpy(backdrop(kept.camera)))
 
-        steps = np.clip(np.multiply(STEPS_A_PAIR, sum(map(len, training))), FEWEST_STEPS, preset.steps)
+        count = sum(map(len, training))
+        self._doubt = DOUBT_PAIRS / (DOUBT_PAIRS + count)
+        steps = np.clip(np.multiply(STEPS_A_PAIR, count), FEWEST_STEPS, preset.steps)
         self.steps, self.learning_rate = int(steps.sum()), preset.learning_rate
         self.stages = (
             Stage(steps[0] / self.steps, nn.ModuleList([network.radar, network.camera]), pace=1.5),
@@ -64,17 +67,23 @@ class ImagineTask:
                     "radar VAE": network.radar.loss(radar, temperature),
                     "camera VAE": network.camera.loss(camera, temperature),
                 }
-            with torch.no_grad():
-                logits, true = network.radar.logits(radar), network.camera.encode(camera)
-                seen = (logits + TOKEN_JITTER * gumbel(torch.rand_like(logits))).max(-1).indices
-            predicted = network.transformer(network.tables(), seen, true).log_softmax(-1)
+            return self._transformer_losses(radar, camera)
+
+    def _transformer_losses(self, radar: Tensor, camera: Tensor) -> dict[str, Tensor]:
+        network, shapes = self.network, self.network.camera.shapes.detach()
+        with torch.no_grad():
+            logits = network.radar.logits(radar)
+            seen = (logits + TOKEN_JITTER * gumbel(torch.rand_like(logits))).max(-1).indices
+            logits = network.camera.logits(camera)
+            true, similar = logits.max(-1).indices, (logits / DOUBT_SPREAD).softmax(-1)
+        predicted = network.transformer(network.tables(), seen, true).log_softmax(-1)
+        exact = functional.nll_loss(predicted.flatten(0, 1), true.flatten())
+        expected = predicted.clamp(min=-30).exp() @ shapes
+        return {
+            "tokens": exact.lerp(-(similar * predicted).sum(-1).mean(), self._doubt),
             # Cross-entropy finds a wrong colour as bad as a wrong place, but radar knows only the place.
-            shapes = network.camera.shapes.detach()
-            expected = predicted.clamp(min=-30).exp() @ shapes
-            return {
-                "tokens": functional.nll_loss(predicted.flatten(0, 1), true.flatten()),
-                "shapes": SHAPE_WEIGHT * functional.mse_loss(expected, shapes[true]),
-            }
+            "shapes": SHAPE_WEIGHT * functional.mse_loss(expected, shapes[true]),
+        }
 
     @torch.no_grad()
     def validate(self) -> Validation:
