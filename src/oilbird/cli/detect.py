@@ -13,6 +13,7 @@ def command(
     chirp: Path | None = None,
     board: str | None = None,
     output: Output = None,
+    model: Path | None = None,
     keep_static: Switch = False,
     cfar: Literal["os", "ca"] = "os",
     false_alarm_rate: float = 1e-6,
@@ -27,11 +28,14 @@ def command(
     Parameters
     ----------
     capture
-        A DCA1000 .bin file or its folder, a .npy cube, or a UART log.
+        A DCA1000 .bin file or its folder, a .npy cube, or a UART log. With --model, also a folder of
+        range-azimuth images.
     chirp
         The .cfg or mmWave Studio .json that the radar ran.
     board
         iwr6843isk, iwr6843ods, iwr6843aop, awr1843boost, awr1642boost, or a TOML file of antennas.
+    model
+        A detector from `oilbird train occupancy`, which takes CFAR's place.
     keep_static
         Also report what does not move.
     cfar
@@ -60,6 +64,7 @@ def command(
         n_scans=n_scans,
         lanes=lanes,
         q_first=sample_order == "qi" if sample_order else None,
+        model=model,
         progress=True,
         announce=lambda line: print(line, flush=True),
         keep_static=keep_static,

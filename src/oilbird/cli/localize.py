@@ -28,7 +28,8 @@ def command(
         The folder of a drive.
     map
         A map folder from `run` or `merge`, a lidar cloud (PLY, PCD, LAS), an occupancy raster
-        (map_server YAML, or an image with a world file), or building outlines (GeoJSON).
+        (map_server YAML, or an image with a world file), building outlines (GeoJSON) or, with --model,
+        an overhead image with a world file.
     near
         X and Y in the map, within 50 m of where the drive starts. For outlines in degrees,
         longitude and latitude.

@@ -42,7 +42,7 @@ class Cfar:
 
     def peaks(self, power: Array) -> tuple[Array, Array, Array]:
         """The row, column and signal-to-noise ratio of each local maximum over the threshold."""
-        rows, columns = _local_maxima(power, self.exceeds(power))
+        rows, columns = local_maxima(power, self.exceeds(power))
         down, across = self._offsets.T
         training = power[(rows[:, None] + down) % len(power), (columns[:, None] + across) % power.shape[1]]
         noise = np.sort(training, axis=1)[:, len(down) // 2]
@@ -88,7 +88,7 @@ def _exceeds(padded: Array, margin: int, offsets: Array, factor: np.float32, ran
 
 
 @njit(cache=True, nogil=True)
-def _local_maxima(power: Array, over: Array) -> tuple[Array, Array]:
+def local_maxima(power: Array, over: Array) -> tuple[Array, Array]:
     height, width = power.shape
     found, count = np.empty((2, power.size), np.int64), 0
     for row in range(height):

@@ -7,7 +7,7 @@ import numpy as np
 
 from oilbird.chirp import AdcFrame, AntennaArray, Chirp
 from oilbird.errors import InputError
-from oilbird.fmcw.angles import AngleGrid, AngleMethod, DirectionFinder
+from oilbird.fmcw.angles import AngleGrid, AngleMethod, DirectionFinder, steering
 from oilbird.fmcw.cfar import Cfar, CfarKind
 from oilbird.fmcw.spectra import FEWEST_DOPPLER_LOOPS, RangeDoppler, total_power
 from oilbird.geometry import Array
@@ -49,6 +49,7 @@ class Detector:
         if angles not in get_args(AngleMethod):
             raise InputError(f"angles must be one of {', '.join(get_args(AngleMethod))}, not {angles!r}")
         self.keep_static = keep_static or chirp.loops < FEWEST_DOPPLER_LOOPS
+        self.chirp = chirp
         self.blanked = 0
         """How many instants of the latest frame were blanked as interference."""
         self._method, self._positions = angles, array.positions(chirp)
@@ -62,9 +63,9 @@ class Detector:
 
     def detect(self, frame: AdcFrame) -> PointScan:
         """The strength of a point is its signal-to-noise ratio."""
-        cube = self._cube(frame)
+        cube = self.cube(frame)
         power = total_power(cube)
-        rows, columns, snr = self._peaks(power)
+        rows, columns, snr = self.peaks(power)
         kept = (columns >= NEAREST_BIN) & (columns < power.shape[1] - 1)
         if not self.keep_static:
             # Removing the clutter cuts a very slow target in two, one part on each side of zero.
@@ -83,7 +84,7 @@ class Detector:
 
     def maps(self, frame: AdcFrame) -> Maps:
         """In the angle maps, each range's spectrum is scaled to the power at that range."""
-        cube, bins, chirp = self._cube(frame), self._spectra.doppler_bins, self._spectra.chirp
+        cube, bins, chirp = self.cube(frame), self._spectra.doppler_bins, self._spectra.chirp
         power = total_power(cube).T / chirp.channels
         grid = AngleGrid(self._positions)
         profiles = [
@@ -98,7 +99,15 @@ class Detector:
             *(10 * np.log10(values + 1e-12) for values in (np.fft.fftshift(power, 1), *by_angle)),
         )
 
-    def _peaks(self, power: Array) -> tuple[Array, ...]:
+    def azimuth_power(self, frame: AdcFrame, azimuths: Array) -> Array:
+        """(range bins, azimuths): the power in level beams, summed over Doppler. Far quicker than `maps`."""
+        snapshots = self.cube(frame).T * self._spectra.alignment(self._spectra.doppler_bins)
+        beams = steering(self._positions, np.column_stack([np.sin(azimuths), np.zeros(len(azimuths))]))
+        covariances = snapshots.swapaxes(1, 2) @ snapshots.conj()
+        return ((beams.conj() @ covariances) * beams).sum(axis=2).real.clip(0)
+
+    def peaks(self, power: Array) -> tuple[Array, ...]:
+        """The Doppler bin, range bin and signal-to-noise ratio of each detection in a cube's total power."""
         peaks = self._cfar.peaks(power)
         if not self._static_cfar:
             return peaks
@@ -107,6 +116,6 @@ class Detector:
         others = (peaks[0] > 0) | ~np.isin(peaks[1], columns[added])
         return tuple(np.append(a[others], b[added]) for a, b in zip(peaks, static, strict=True))
 
-    def _cube(self, frame: AdcFrame) -> Array:
+    def cube(self, frame: AdcFrame) -> Array:
         samples, static, self.blanked = self._spectra.clean(frame)
         return self._spectra.transform(samples, None if self.keep_static else static)

@@ -17,14 +17,24 @@ def write_detect_report(
 ) -> None:
     """`points` has rows of time, x, y, z and Doppler. `shown` is the frame that the maps are of."""
     seconds, x, y, z, doppler = points.T
-    above, history = chart(5.0, "Left, m", "Forward, m"), chart(3.0, "Time, s", "Range, m")
+    above = chart(5.0, "Left, m", "Forward, m")
+    history = chart(3.0, "Time, s" if summary["timed"] else "Frame", "Range, m")
+    has_doppler, doppler = not np.isnan(doppler).any(), np.nan_to_num(doppler)
     fastest = np.percentile(abs(doppler), 98) + 1e-3 if len(doppler) else 1.0
     for axes, across, up in ((above, y, x), (history, seconds, np.sqrt(x**2 + y**2 + z**2))):
         dots = axes.scatter(
-            across, up, 9, doppler, cmap="coolwarm", vmin=-fastest, vmax=fastest, linewidths=0
+            across,
+            up,
+            9 if has_doppler else 1,
+            doppler,
+            cmap="coolwarm",
+            vmin=-fastest,
+            vmax=fastest,
+            linewidths=0,
         )
         axes.set_facecolor("#20242b")
-        _colour_bar(axes, dots, "Doppler, m/s (receding is red)")
+        if has_doppler:
+            _colour_bar(axes, dots, "Doppler, m/s (receding is red)")
     above.plot(0, 0, "^", color="white")
     above.set_aspect("equal", "datalim")
     above.invert_xaxis()

@@ -1,22 +1,25 @@
 """From a raw capture to points, maps and a report."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 
-from oilbird.chirp import AntennaArray
+from oilbird.chirp import AdcFrame, AntennaArray
+from oilbird.errors import InputError
 from oilbird.files import StrPath
-from oilbird.fmcw import Detector, cluster
+from oilbird.fmcw import Detector, Maps, cluster
 from oilbird.formats import Request
 from oilbird.formats.ti import AdcCapture, UartLog
 from oilbird.geometry import Array
 from oilbird.report.detect import write_detect_report
 from oilbird.sensors import PointScan
 from oilbird.workflows.capture import calibration_notes, open_source
+from oilbird.workflows.occupancy import MapImages, detector_network, learned_detector
 from oilbird.workflows.progress import Stopwatch, deferred_interrupt, progress_bar
 from oilbird.workflows.results import ResultFolder
 
@@ -39,30 +42,25 @@ def detect(
     n_scans: int | None = None,
     lanes: int | None = None,
     q_first: bool | None = None,
+    model: StrPath | None = None,
     progress: bool = False,
     announce: Callable[[str], None] = lambda line: None,
     **settings: Any,
 ) -> Detections:
     """What `oilbird detect` does. `settings` are the `Detector`'s; `announce` hears what was assumed."""
-    source, array = open_source(capture, chirp, board, lanes=lanes, q_first=q_first)
-    selection = Request(jump=jump, n_scans=n_scans).selection(source.path, len(source))
-    facts: dict[str, Any] = {"capture": source.path.name, "format": source.format, "notes": source.notes}
-    detector = None
-    if isinstance(source, AdcCapture) and array:
-        detector = Detector(source.chirp, array, **settings)
-        facts |= {"board": array.name, "settings": settings | {"keep_static": detector.keep_static}}
-        limits = "range_resolution_m", "max_range_m", "velocity_resolution", "max_velocity"
-        facts |= {name: getattr(source.chirp, name) for name in limits}
-        announce(source.chirp.limits())
-        source.notes += calibration_notes(source.chirp)
-        if not detector.keep_static:
-            source.notes.append("Static objects are removed; --keep-static keeps them.")
-    for note in source.notes:
-        announce(note)
+    request = Request(jump=jump, n_scans=n_scans)
+    if not (chirp or board) and Path(capture).exists() and MapImages.recognises(Path(capture)):
+        job = _of_images(MapImages.in_folder(Path(capture)), request, model)
+    else:
+        job = _of_capture(
+            *open_source(capture, chirp, board, lanes=lanes, q_first=q_first), request, model, settings
+        )
+    for line in [*job.limits, *job.facts["notes"]]:
+        announce(line)
 
-    folder = ResultFolder(output, source.path.stem, inputs=filter(None, [capture, chirp]))
-    count = len(source.numbers[selection])
-    tally = _Tally(count)
+    folder = ResultFolder(output, job.path.stem, inputs=filter(None, [capture, chirp, model]))
+    count = len(job.numbers)
+    tally = _Tally(count, job.facts["timed"])
     with (
         (folder.draft / "points.csv").open("w", encoding="utf-8") as points,
         (folder.draft / "clusters.csv").open("w", encoding="utf-8") as clusters,
@@ -71,18 +69,14 @@ def detect(
     ):
         points.write("frame,time,x,y,z,doppler,snr\n")
         clusters.write("frame,time,cluster,points,x,y,z,doppler\n")
-        for number, scan in zip(
-            source.numbers[selection], tally.scans(source, selection, detector), strict=True
-        ):
+        for number, scan in zip(job.numbers, job.scans(tally), strict=True):
             tally.write(int(number), scan, points, clusters)
             advance()
             if interrupted.is_set():
                 break
 
-    summary = folder.write_summary(facts | tally.summary())
-    maps = None
-    if isinstance(source, AdcCapture) and detector:
-        maps = detector.maps(source.frame(tally.busiest[0]))
+    summary = folder.write_summary({"capture": job.path.name} | job.facts | tally.summary())
+    if maps := job.maps(tally.busiest[0]):
         np.savez(folder.draft / "maps.npz", frame=tally.busiest[0], **vars(maps))
     write_detect_report(folder.draft / "report.html", summary, np.vstack(tally.plotted), tally.busiest, maps)
     folder.publish()
@@ -91,10 +85,75 @@ def detect(
     return Detections(folder.path, summary)
 
 
+class _Job(NamedTuple):
+    path: Path
+    facts: dict[str, Any]
+    numbers: Array
+    scans: Callable[["_Tally"], Iterator[PointScan]]
+    maps: Callable[[int], Maps | None] = lambda number: None
+    limits: tuple[str, ...] = ()
+
+
+def _of_capture(
+    source: AdcCapture | UartLog,
+    array: AntennaArray | None,
+    request: Request,
+    model: StrPath | None,
+    settings: dict[str, Any],
+) -> _Job:
+    selection = request.selection(source.path, len(source))
+    numbers = source.numbers[selection]
+    facts: dict[str, Any] = {"format": source.format, "notes": source.notes, "timed": True}
+    if not isinstance(source, AdcCapture) or not array:
+        if model:
+            raise InputError(
+                f"{source.path} holds points already, so there is nothing to detect; drop --model"
+            )
+        return _Job(source.path, facts, numbers, lambda _: islice(source, selection.start, selection.stop))
+
+    detector = (partial(learned_detector, model) if model else Detector)(source.chirp, array, **settings)
+    facts |= {"board": array.name, "settings": settings | {"keep_static": detector.keep_static}}
+    limits = "range_resolution_m", "max_range_m", "velocity_resolution", "max_velocity"
+    facts |= {name: getattr(source.chirp, name) for name in limits}
+    source.notes += calibration_notes(source.chirp)
+    if model:
+        facts["model"] = str(model)
+        source.notes.append(f"The model {model} detects in place of CFAR.")
+    if not detector.keep_static:
+        source.notes.append(
+            f"Static objects are removed; {'training with ' if model else ''}--keep-static keeps them."
+        )
+    return _Job(
+        source.path,
+        facts,
+        numbers,
+        lambda tally: (tally.detected(detector, number, source.frame(number)) for number in numbers),
+        lambda number: detector.maps(source.frame(number)),
+        (source.chirp.limits(),),
+    )
+
+
+def _of_images(images: MapImages, request: Request, model: StrPath | None) -> _Job:
+    if not model:
+        raise InputError(f"{images.path} holds images, which need --model from `oilbird train occupancy`")
+    network, selection = detector_network(model, images.sensor), request.selection(images.path, len(images))
+    from oilbird.models.occupancy_maps import ImageDetector
+
+    def scans(tally: _Tally) -> Iterator[PointScan]:
+        for run in images.runs(selection):
+            detector = ImageDetector(network)
+            yield from (tally.timed(detector.detect, image) for image in images.read(run))
+
+    notes = ["Images have no clock, Doppler or noise level, so time, doppler and snr are left empty."]
+    facts = {"format": images.format, "notes": notes, "timed": False, "model": str(model)}
+    return _Job(images.path, facts, np.arange(len(images))[selection], scans)
+
+
 class _Tally:
     """Writes each frame's rows, and keeps a bounded sample of them for the report."""
 
-    def __init__(self, expected: int) -> None:
+    def __init__(self, expected: int, has_clock: bool) -> None:
+        self._has_clock = has_clock
         self.frames, self._points, self._clusters, self._jammed, self._milliseconds = 0, 0, 0, 0, 0.0
         self._incomplete: list[int] = []
         self.plotted: list[Array] = []
@@ -103,26 +162,22 @@ class _Tally:
         self._plotted_per_frame = _PLOTTED_POINTS * self._stride // expected
         self._stopwatch = Stopwatch()
 
-    def scans(
-        self, source: AdcCapture | UartLog, selection: slice, detector: Detector | None
-    ) -> Iterator[PointScan]:
-        if isinstance(source, UartLog):
-            yield from islice(source, selection.start, selection.stop)
-        elif detector:
-            for number in source.numbers[selection]:
-                frame = source.frame(number)
-                scan = self._timed(detector.detect, frame)
-                self._jammed += detector.blanked > 0
-                if frame.lost is not None:
-                    self._incomplete.append(int(number))
-                yield scan
+    def detected(self, detector: Detector, number: int, frame: AdcFrame) -> PointScan:
+        scan = self.timed(detector.detect, frame)
+        self._jammed += detector.blanked > 0
+        if frame.lost is not None:
+            self._incomplete.append(int(number))
+        return scan
 
     def write(self, number: int, scan: PointScan, points: TextIO, clusters: TextIO) -> None:
-        labels = self._timed(cluster, scan)
+        has_doppler = not np.isnan(scan.doppler).any()
+        labels = self.timed(
+            cluster, scan if has_doppler else replace(scan, doppler=np.zeros(len(scan.points)))
+        )
         seconds, values = scan.time_ns / 1e9, np.column_stack([scan.points, scan.doppler]) + 0.0
-        stamp = f"{number},{seconds:.6f}"
+        stamp = f"{number},{seconds:.6f}" if self._has_clock else f"{number},"
         snr = [""] * len(values) if scan.strength_db is None else [f"{db:.1f}" for db in scan.strength_db]
-        row = ",{:.4f}" * 4
+        row = ",{:.4f}" * 3 + (",{:.4f}" if has_doppler else ",")
         points.writelines(
             f"{stamp}{row.format(*v)},{db}\n" for v, db in zip(values.tolist(), snr, strict=True)
         )
@@ -133,7 +188,9 @@ class _Tally:
 
         if self.frames % self._stride == 0:
             shown = values[:: 1 + len(values) // self._plotted_per_frame]
-            self.plotted.append(np.column_stack([np.full(len(shown), seconds), shown]))
+            self.plotted.append(
+                np.column_stack([np.full(len(shown), seconds if self._has_clock else number), shown])
+            )
         if self.busiest[0] < 0 or len(values) > len(self.busiest[1].points):
             self.busiest = number, scan
         self.frames += 1
@@ -149,7 +206,7 @@ class _Tally:
             "incomplete_frames": self._incomplete,
         }
 
-    def _timed(self, function: Callable[[Any], Any], argument: Any) -> Any:
+    def timed(self, function: Callable[[Any], Any], argument: Any) -> Any:
         result = self._stopwatch.call(function, argument)
         self._milliseconds += self._stopwatch.last_ms
         return result

@@ -1,7 +1,7 @@
 """From a recording and an earlier map to poses in that map."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,26 +12,51 @@ from oilbird.formats.map_exports import FREE, UNKNOWN, Grid, occupancy_grid, wri
 from oilbird.formats.prior_maps import read_plan
 from oilbird.geometry import Array
 from oilbird.report.drive import write_drive_report
-from oilbird.sensors import SpinningRadar
+from oilbird.sensors import Rig, SpinningRadar
 from oilbird.slam.foreign import ForeignMap
 from oilbird.slam.localizer import Localizer
 from oilbird.slam.map import MANIFEST, Map
+from oilbird.slam.settings import Settings
 from oilbird.workflows import drive
 from oilbird.workflows.config import Config, resolve
 from oilbird.workflows.maps import write_map
-from oilbird.workflows.models import with_models
+from oilbird.workflows.models import Models, holds_models, with_models
+from oilbird.workflows.occupancy import overhead_plan
 from oilbird.workflows.results import ResultFolder
+
+if TYPE_CHECKING:
+    from oilbird.models.occupancy import OccupancyNet
 
 MARGIN_M, UNPLACED_HALF_WIDTH_M = 100.0, 1000.0
 VIEWPOINT_M = 10.0
 
 
-def load_map(path: StrPath) -> Map | ForeignMap:
-    """Whatever `--map` takes, ready for `Localizer`."""
+def load_map(path: StrPath, model: StrPath | None = None) -> Map | ForeignMap:
+    """Whatever `--map` takes, ready for `Localizer`. An overhead image needs the model that reads it."""
     path = Path(path)
+    if (network := _occupancy(model)) and network.reads == "overhead":
+        return ForeignMap(overhead_plan(network, path))
     if path.name == MANIFEST and any(path.parent.glob("arrays-*.npz")):
         return Map.load(path.parent)
     return Map.load(path) if path.is_dir() else ForeignMap(read_plan(path))
+
+
+def localizer_for(
+    rig: Rig,
+    prior: Map | ForeignMap,
+    settings: Settings | None = None,
+    model: StrPath | None = None,
+    near: tuple[float, float] | None = None,
+) -> Localizer:
+    """With every model in the folder that has a use here."""
+    settings = settings or Settings()
+    front = with_models(rig, settings, model)
+    if isinstance(prior, ForeignMap) and (network := _occupancy(model)) and network.reads == "scan":
+        from oilbird.models.occupancy_scans import translated
+
+        assert not isinstance(front, Rig)
+        front = translated(front, network)
+    return Localizer(front, prior, settings, near)
 
 
 def localize(
@@ -45,12 +70,17 @@ def localize(
 ) -> drive.Result:
     """What `oilbird localize` does. Keywords such as `near=(x, y)` beat the config."""
     config = resolve(config, **settings)
-    recording, prior = drive.opened(recording, config), load_map(map)
+    recording = drive.opened(recording, config)
+    if config.model and holds_models(config.model):
+        Models(config.model, recording.rig)  # refuses another sensor's before an image is translated
+    prior = load_map(map, config.model)
     if isinstance(prior, ForeignMap):
         if not all(isinstance(radar, SpinningRadar) for radar in recording.rig.radars.values()):
             raise InputError(f"only a spinning radar can be found in {map}; give a map from `oilbird run`")
         prior.check(config.near)
-    localizer = Localizer(with_models(recording.rig, config, config.model), prior, config, config.near)
+    elif _occupancy(config.model):
+        recording.notes.append("The occupancy model was not used, as this map is a radar's own.")
+    localizer = localizer_for(recording.rig, prior, config, config.model, config.near)
     folder = ResultFolder(output, recording.name, inputs=[map])
     config.save(folder.draft / "config.toml")
 
@@ -76,6 +106,12 @@ def localize(
     write_drive_report(folder.draft / "report.html", summary, estimates, fed.milliseconds, grid, evaluation)
     drive.conclude(folder, fed)
     return drive.Result(folder.path, summary, trajectory, evaluation)
+
+
+def _occupancy(folder: StrPath | None) -> "OccupancyNet | None":
+    if folder is None or not holds_models(folder) or "occupancy" not in (models := Models(folder)):
+        return None
+    return models.load("occupancy")[0]
 
 
 def _picture(prior: ForeignMap, track: Array, near: tuple[float, float] | None) -> Grid:

@@ -25,6 +25,8 @@ class Plan:
     """How the file was understood."""
     origin: tuple[float, float, float] | None = None
     """Latitude, longitude and altitude, where the frame is east, north and up from there."""
+    guessed: bool = False
+    """Whether it was inferred from a photograph, so that parts are missing, invented or a metre aside."""
 
     def position(self, x: float, y: float) -> Array:
         """In metres, from metres or, on a geographic map, from a longitude and latitude close to it."""

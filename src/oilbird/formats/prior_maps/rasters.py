@@ -16,6 +16,7 @@ from oilbird.geometry import Array, se2
 IMAGES = (".png", ".pgm", ".tif", ".tiff", ".bmp", ".jpg", ".jpeg")
 MAX_PIXELS = 170_000_000
 FINEST_M, COARSEST_M = 0.005, 2.0
+PHOTOGRAPH_LEVELS = 40  # an occupancy raster has only a few common shades
 SKIN_M = 0.75  # of a filled shape, only this much can be seen
 
 
@@ -57,30 +58,43 @@ def read_yaml(path: Path) -> Plan:
 
 
 def read_image(path: Path) -> Plan:
-    suffix = path.suffix.lower()
-    beside = {file.suffix.lower(): file for file in path.parent.iterdir() if file.stem == path.stem}
-    usual = f".{suffix[1]}{suffix[-1]}w"
-    world = next((beside[name] for name in (usual, f"{suffix}w", ".wld") if name in beside), None)
-    if world is None:
-        if described := beside.get(".yaml", beside.get(".yml")):
-            return read_yaml(described)
-        raise InputError(
-            f"nothing says where {path} lies; put the world file {path.stem}{usual} beside it, "
-            "or name a map_server YAML file"
-        )
-    with decoding(world, "a world file of six numbers"):
-        placement = np.array(world.read_text(encoding="utf-8-sig").split(), float).reshape(3, 2)
+    if not _beside(path, _world_suffixes(path)) and (described := _beside(path, (".yaml", ".yml"))):
+        return read_yaml(described)
+    world, placement = placement_of(path)
     grey, opaque = _pixels(path)
     # A world file does not say which shade is occupied, but structure is always the rarer one.
     middle = (int(grey.min()) + int(grey.max())) / 2
     dark, bright = (grey < 0.7 * middle) & opaque, (grey > middle) & opaque
     shade, occupied = ("dark", dark) if dark.sum() <= bright.sum() else ("bright", bright)
     note = f"{path.name} was placed by {world.name}, and its {shade} pixels were taken for structure."
+    if np.count_nonzero(np.bincount(grey[::4, ::4].ravel()) > grey[::4, ::4].size / 500) > PHOTOGRAPH_LEVELS:
+        note += " It looks like a photograph, which needs --model from `oilbird train occupancy --overhead`."
     return Plan(_points(world, occupied, placement[:2], placement[2]), (note,))
 
 
-def _pixels(path: Path) -> tuple[Array, Array]:
-    """8-bit grey, and where it is not transparent."""
+def placement_of(image: Path) -> tuple[Path, Array]:
+    """The world file, and its rows: one pixel right, one pixel down, and the middle of the first pixel."""
+    if (world := _beside(image, suffixes := _world_suffixes(image))) is None:
+        raise InputError(
+            f"nothing says where {image} lies; put the world file {image.stem}{suffixes[0]} beside it, "
+            "or name a map_server YAML file"
+        )
+    with decoding(world, "a world file of six numbers"):
+        return world, np.array(world.read_text(encoding="utf-8-sig").split(), float).reshape(3, 2)
+
+
+def pixel_size(path: Path, steps: Array) -> float:
+    pixel_m = float(np.sqrt(abs(np.linalg.det(steps))))
+    if not FINEST_M <= pixel_m <= COARSEST_M:
+        raise InputError(
+            f"{path} gives a pixel size of {pixel_m:.3g}, but it must be {FINEST_M} to {COARSEST_M:g} m; "
+            "if it is in degrees, project the raster to metres, for example with gdalwarp"
+        )
+    return pixel_m
+
+
+def decoded(path: Path, mode: Literal["LA", "RGBA"]) -> Array:
+    """(rows, columns, channels) uint8."""
     from PIL import Image
 
     with decoding(path, "an image"), warnings.catch_warnings(action="ignore"):
@@ -91,21 +105,34 @@ def _pixels(path: Path) -> tuple[Array, Array]:
         if image is None or image.width * image.height > MAX_PIXELS:
             raise InputError(f"{path} has more than {MAX_PIXELS:,} pixels; crop it, or make it coarser")
         with image:
-            if image.mode.startswith(("I", "F")):  # deeper than 8 bits, which `convert` would clip
-                deep = np.nan_to_num(np.asarray(image, np.float32))
-                return (deep.clip(0) * (255 / (deep.max() or 1))).astype(np.uint8), np.array(True)
-            grey, alpha = np.asarray(image.convert("LA")).transpose(2, 0, 1)
+            if not image.mode.startswith(("I", "F")):
+                return np.asarray(image.convert(mode))
+            deep = np.nan_to_num(
+                np.asarray(image, np.float32)
+            )  # deeper than 8 bits, which `convert` would clip
+        grey = (deep.clip(0) * (255 / (deep.max() or 1))).astype(np.uint8)
+        return np.asarray(Image.fromarray(grey).convert(mode))
+
+
+def _world_suffixes(image: Path) -> tuple[str, ...]:
+    suffix = image.suffix.lower()
+    return f".{suffix[1]}{suffix[-1]}w", f"{suffix}w", ".wld"
+
+
+def _beside(path: Path, suffixes: tuple[str, ...]) -> Path | None:
+    beside = {file.suffix.lower(): file for file in path.parent.iterdir() if file.stem == path.stem}
+    return next((beside[suffix] for suffix in suffixes if suffix in beside), None)
+
+
+def _pixels(path: Path) -> tuple[Array, Array]:
+    """8-bit grey, and where it is not transparent."""
+    grey, alpha = decoded(path, "LA").transpose(2, 0, 1)
     return grey, alpha > 127
 
 
 def _points(path: Path, occupied: Array, steps: Array, first: Array) -> Array:
     """`steps` lead one pixel right and one down, and `first` is the centre of the top left pixel."""
-    pixel_m = np.sqrt(abs(np.linalg.det(steps)))
-    if not FINEST_M <= pixel_m <= COARSEST_M:
-        raise InputError(
-            f"{path} gives a pixel size of {pixel_m:.3g}, but it must be {FINEST_M} to {COARSEST_M:g} m; "
-            "if it is in degrees, project the raster to metres, for example with gdalwarp"
-        )
+    pixel_m = pixel_size(path, steps)
     width = 2 * max(1, round(SKIN_M / pixel_m)) + 1
     inside = cv2.erode(occupied.astype(np.uint8), np.ones((width, width), np.uint8))
     skin, splits = occupied > inside, max(1, round(pixel_m / SPACING_M))

@@ -49,14 +49,18 @@ class ForeignMap:
                     f"the map covers {area:.0f} km², and at most {limit:.0f} km² are searched whole; "
                     "say where the drive starts with --near X Y"
                 )
-        elif not np.isfinite(near).all() or not len(
-            self.structure.within(self.plan.position(*near), NEAR_M + REACH_M)
-        ):
+        elif not self.reaches(near):
             lower, upper = self.structure.points.min(axis=0), self.structure.points.max(axis=0)
             raise InputError(
                 f"the map shows nothing around --near {near[0]} {near[1]}; its x runs from {lower[0]:.0f} "
                 f"to {upper[0]:.0f} m, and its y from {lower[1]:.0f} to {upper[1]:.0f} m"
             )
+
+    def reaches(self, near: Array | tuple[float, float]) -> bool:
+        """Whether a drive that starts about there could see anything of it."""
+        if not np.isfinite(near).all():
+            return False
+        return len(self.structure.within(self.plan.position(*near), NEAR_M + REACH_M)) > 0
 
     def find(self, view: Submap, near: Array | None) -> Array | None:
         if view.scan <= self._last_scan:

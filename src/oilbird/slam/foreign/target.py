@@ -107,6 +107,10 @@ class ForeignTarget:
         shrunk.cell_m, shrunk.origin = ratio * shrunk.cell_m, ratio * shrunk.origin
         return Fit(state, information, sharpness(ratio * placed, weights, samples, shrunk))
 
+    def pull(self, points: Array) -> Samples:
+        """What each point would add to a fit, for a weight of 1."""
+        return self._fine.sample(points, np.ones(len(points)))
+
     def coverage(self, source: Submap, fit: Fit) -> float:
         """The share of the map in plain sight that gave an echo. One street fits another's walls in part."""
         points, weights = planar(source)
