@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -86,6 +87,14 @@ def test_a_tunnel_is_degenerate_and_crossed_at_the_right_speed_without_a_loop(tr
     assert live[-1].status is Status.TRACKED
     assert position_errors(planar(live), truth_from_start(drive)).max() < 12
     assert not slam.solution().loops
+
+
+def test_a_wrong_speed_from_a_blizzard_is_not_held_as_if_in_a_tunnel():
+    blizzard = {"radar": replace(RADAR, bins=2048), "weather": 1.0, "traffic": 10}
+    drive = short_drive(Town(103), seed=103, route="wander", **blizzard)
+    _, live = slam_of(replace(drive.rig, imu=None), islice(drive.scans(), 50))
+    assert Status.DEGENERATE in {estimate.status for estimate in live}
+    assert position_errors(planar(live), truth_from_start(drive)[:50]).max() < 10
 
 
 @pytest.mark.parametrize("noise", [0, 40], ids=["blank", "noise"])

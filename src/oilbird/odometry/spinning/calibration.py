@@ -22,6 +22,7 @@ MIN_BASELINE_M = 4.0
 NEAR_M, FAR_M = 18.0, 32.0
 KNOWN_SIGMAS = np.array([0.01, 0.1] + [0.0005] * 4)
 UNKNOWN_SIGMAS = np.array([0.05, 0.3] + [0.002] * 4)
+ENCODER_FLOOR_RAD = 5e-4  # about what a perfect encoder is found to err by
 VISIBLE_SHARE = 0.5  # of an error; the poses that drew the map have absorbed the rest
 UPDATE_EVERY, MEMORY_UPDATES = 2, 500  # successive scans mostly repeat each other's evidence
 
@@ -29,6 +30,7 @@ UPDATE_EVERY, MEMORY_UPDATES = 2, 500  # successive scans mostly repeat each oth
 class Calibrator:
     def __init__(self, radar: SpinningRadar) -> None:
         self.values = np.array([radar.doppler_beta_s or 0.0, radar.range_offset_m, *radar.encoder_error_rad])
+        self._stated, self._estimate = self.values, self.values
         sigmas = UNKNOWN_SIGMAS.copy()
         if radar.doppler_beta_s is not None:
             sigmas[:2] = KNOWN_SIGMAS[:2]
@@ -62,13 +64,24 @@ class Calibrator:
         )
         far_information, far_pull = _evidence(jacobian, gradients, curvatures, state, prior)
 
+        far_pull += VISIBLE_SHARE * far_information @ (self.values - self._estimate)
+
         self._information *= 1 - 1 / MEMORY_UPDATES
         self._information += VISIBLE_SHARE * np.array([information, far_information])
         step, far_step = np.linalg.solve(
             self._prior + self._information, np.array([pull, far_pull])[..., None]
         )
         step[ENCODER] = far_step[ENCODER]
-        self.values = self.values + step[:, 0]
+        self._estimate = self._estimate + step[:, 0]
+        self.values = self._estimate.copy()
+        self.values[ENCODER] = self._stated[ENCODER] + _beyond_floor((self._estimate - self._stated)[ENCODER])
+
+
+def _beyond_floor(weights: Array) -> Array:
+    """Each harmonic is dropped below the floor, and kept nearly whole well above it (Breiman's garrote)."""
+    pairs = weights.reshape(2, 2)
+    squares = (pairs**2).sum(axis=1, keepdims=True)
+    return (pairs * (1 - ENCODER_FLOOR_RAD**2 / np.maximum(squares, ENCODER_FLOOR_RAD**2))).ravel()
 
 
 def _evidence(

@@ -28,6 +28,8 @@ GAP_MARGIN = 1.04  # how much better a start across a gap must fit
 PLAUSIBLE = 6.0  # surprise beyond the least
 MAX_PREDICTED_TURNS = 24
 MAX_BLIND_TURNS = 8
+RESTART_EVERY = 2  # scans
+STANDING_SPEED = 2.5  # m/s; two scans of a true tunnel match best at about none
 MAX_SEARCH_M, MAX_SEARCH_RAD = 25.0, 1.0
 KEYFRAME_M = 0.5
 TURN_LEVER_M = 10.0  # makes turning on the spot count as travel
@@ -127,8 +129,10 @@ class Tracker:
         if len(priors) == 1 and most_turns <= 2 and not self._coasted:
             match = self._judge(returns, local_map, fits[0], priors[most_turns], most_turns)
             # Inside a tunnel a search could only find a false match, so it is tried on the way in.
-            if match and match.status in (Status.TRACKED, self.steps[-1].status):
+            if match and match.status is Status.TRACKED:
                 return match
+            if match and match.status is self.steps[-1].status:
+                return self._restart(returns, possible_turns) or match
         return self._recover(returns, local_map, priors, fits)
 
     def _recover(
@@ -151,7 +155,15 @@ class Tracker:
         prior = priors[turns] if best < len(fits) else _loosened(priors[turns])
         return self._judge(returns, local_map, self._register(returns, local_map, prior, pose), prior, turns)
 
-    def _start(self, first: Returns, second: Returns, possible_turns: range) -> Match | None:
+    def _restart(self, returns: Returns, possible_turns: range) -> Match | None:
+        """A map drawn at a wrong speed is smeared along the road, and would look like a tunnel for good."""
+        if self._waiting is None or len(self.steps) % RESTART_EVERY:
+            return None
+        return self._start(self._waiting, returns, possible_turns, only_if_sure=True)
+
+    def _start(
+        self, first: Returns, second: Returns, possible_turns: range, only_if_sure: bool = False
+    ) -> Match | None:
         """Find the speed from two raw scans, then redraw the first with it: a bent map holds speed back."""
         pose = self._belief.mean[POSE]
         raw_map = LocalMap(self._settings, pose[:2])
@@ -178,6 +190,9 @@ class Tracker:
         )
         velocity = motion.smooth(belief, prior, fit.belief)[0][VELOCITY]
         fit, belief, prior, local_map, _ = attempt(velocity, turns)
+        moving = np.hypot(*fit.belief.mean[VELOCITY][:2]) > STANDING_SPEED
+        if only_if_sure and not (moving and _sharpness(fit, second, local_map).least >= SURE):
+            return None
         match = self._judge(second, local_map, fit, prior, turns)
         if match:
             self._belief, self._map = belief, LocalMap(self._settings, pose[:2])
