@@ -40,6 +40,7 @@ def command(
         A camera's features: orb (the default), alike-t, alike-n, aliked-t16, or an ONNX file.
     model
         A model from `oilbird train`; or a learned feature's weights, which are otherwise downloaded.
+        A flow model also writes flow.csv.
     gamma
         Raise the brightness to this power first. Under 1 overexposes, and over 1 underexposes.
     """

@@ -56,6 +56,8 @@ class PointDrive:
     trials: bool = True
     """Each minute has a stretch of eight points a scan, and a truck that fills the view."""
     seed: int = 0
+    crossing: float = 0.0
+    """Vehicles that cross the road ahead, where 1 is one every five seconds."""
 
     @property
     def rig(self) -> Rig:
@@ -111,8 +113,12 @@ class PointDrive:
 
     def labelled_scans(self) -> Iterator[tuple[PointScan, Array]]:
         """Each scan, and which of its points are of something that stands still."""
+        return ((scan, ~velocities.any(axis=1)) for scan, _, velocities in self.scans_with_motion())
+
+    def scans_with_motion(self) -> Iterator[tuple[PointScan, Array, Array]]:
+        """Each scan, its true `T_world_radar`, and each point's velocity in the world: NaN for clutter."""
         scenery = Scenery(self._tile, self.radar.max_range_m)
-        traffic = Traffic(self.route, self.traffic, self.seed)
+        traffic = Traffic(self.route, self.traffic, self.seed, self.crossing)
         truck = _truck(stream("truck", self.seed))
         for index, (time_s, name) in enumerate(self._schedule):
             before, now, after = (
@@ -126,10 +132,10 @@ class PointDrive:
                 (after - before)[:3, 3] / (2 * _DELTA_S),
                 SPARSE_POINTS if sparse else self.radar.detections,
             )
-            found, still = detect(
+            found, own = detect(
                 self.radar, rows, rows[:, -1], now, velocity, most, stream("scan", self.seed, index)
             )
-            yield PointScan(int(_stamps_ns(time_s)), found[:, :3], found[:, 3], found[:, 4], name), still
+            yield PointScan(int(_stamps_ns(time_s)), found[:, :3], found[:, 3], found[:, 4], name), now, own
 
     @cached_property
     def _schedule(self) -> list[tuple[float, str]]:
@@ -216,15 +222,25 @@ def point_drive(
     parked_s: float = 0.0,
     traffic: float = 1.0,
     trials: bool = True,
+    crossing: float = 0.0,
 ) -> PointDrive:
     """A car with four corner radars on level ground, or with one 4D radar and an IMU among hills."""
-    if not 0 <= traffic <= 10:
-        raise InputError("traffic is between 0 and 10")
+    if not (0 <= traffic <= 10 and 0 <= crossing <= 10):
+        raise InputError("traffic is between 0 and 10, and so is crossing traffic")
     town = town or Town()
     motion = town_route(town, seed, route, lane, length_m, start_speed, parked_s)
     if kind == "car":
         mounts = {name: _mount(*corner) for name, corner in _CORNERS.items()}
-        return PointDrive(town, motion, mounts, traffic=traffic, trials=trials, seed=seed)
+        return PointDrive(town, motion, mounts, traffic=traffic, trials=trials, seed=seed, crossing=crossing)
     return PointDrive(
-        town, motion, {"front": _mount(3.7, 0, 0)}, IMAGING_RADAR, ImuModel(), 4.0, traffic, trials, seed
+        town,
+        motion,
+        {"front": _mount(3.7, 0, 0)},
+        IMAGING_RADAR,
+        ImuModel(),
+        4.0,
+        traffic,
+        trials,
+        seed,
+        crossing,
     )

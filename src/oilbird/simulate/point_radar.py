@@ -47,7 +47,7 @@ def detect(
     most: int,
     rng: np.random.Generator,
 ) -> tuple[Array, Array]:
-    """Rows of x, y, z, Doppler and RCS, and which of them are of something that stands still.
+    """Rows of x, y, z, Doppler and RCS, and the velocity of each in the world, which is NaN for clutter.
 
     `rows` are scatterers, `heights` their z, and `velocity` is the radar's, in the world.
     """
@@ -71,8 +71,8 @@ def detect(
     doppler = ((own - velocity) * offsets[chosen]).sum(axis=1) / ranges[chosen]
     truth = np.column_stack([ranges[chosen], azimuths[chosen], elevations[chosen], doppler, rcs[chosen]])
     measured = np.vstack([_disturbed(model, truth, rng), _clutter(model, len(truth), rng)])
-    still = np.pad(~own.any(axis=1), (0, len(measured) - len(truth)))
-    return _cartesian(model, measured), still
+    own = np.pad(own, ((0, len(measured) - len(truth)), (0, 0)), constant_values=np.nan)
+    return _cartesian(model, measured), own
 
 
 def _unshaded(rows: Array, ranges: Array, azimuths: Array) -> Array:

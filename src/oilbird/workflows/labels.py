@@ -1,28 +1,51 @@
-"""The export of which points moved."""
+"""The exports with a row for each detection: which points moved, and their flow."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 
 from oilbird.estimate import Estimate
-from oilbird.geometry import format_time
+from oilbird.geometry import Array, format_time
 from oilbird.odometry.doppler.estimate import PointEstimate
+from oilbird.odometry.doppler.front_end import DopplerFrontEnd
 from oilbird.sensors import Measurement, PointScan, Rig
 
 
 @contextmanager
-def label_writer(path: Path, rig: Rig) -> Iterator[Callable[[Measurement, Estimate], None]]:
-    """A radar is given by its place in the rig, counted from 0."""
+def point_writer(
+    folder: Path, rig: Rig, labels: bool, front: object
+) -> Iterator[Callable[[Measurement, Estimate], None]]:
+    """Writes labels.csv if asked, and flow.csv if the front end has a flow model.
+
+    A radar is given by its place in the rig, counted from 0.
+    """
     numbers = {name: number for number, name in enumerate(rig.radars)}
-    with path.open("w", encoding="utf-8") as file:
+    flowing = front if isinstance(front, DopplerFrontEnd) and front.flow is not None else None
+    with ExitStack() as stack:
+
+        def table(name: str, columns: str) -> TextIO:
+            file = stack.enter_context((folder / name).open("w", encoding="utf-8"))
+            file.write(f"time,radar,x,y,z,doppler,{columns}\n")
+            return file
+
+        label_file = table("labels.csv", "moving") if labels else None
+        flow_file = table("flow.csv", "flow_x,flow_y,flow_z,standing") if flowing else None
 
         def write(scan: Measurement, estimate: Estimate) -> None:
-            if isinstance(scan, PointScan) and isinstance(estimate, PointEstimate):
-                row = f"{format_time(estimate.time_ns)},{numbers.get(scan.radar, 0)},%.3f,%.3f,%.3f,%.3f,%d\n"
-                values = np.column_stack([scan.points, scan.doppler, estimate.moving])
-                file.write(row * len(values) % tuple(values.ravel().tolist()))
+            if not (isinstance(scan, PointScan) and isinstance(estimate, PointEstimate)):
+                return
 
-        file.write("time,radar,x,y,z,doppler,moving\n")
+            def rows(columns: Array, layout: str) -> str:
+                start = f"{format_time(estimate.time_ns)},{numbers.get(scan.radar, 0)}"
+                values = np.column_stack([scan.points, scan.doppler, columns])
+                return f"{start}{',%.3f' * 4}{layout}\n" * len(values) % tuple(values.ravel().tolist())
+
+            if label_file:
+                label_file.write(rows(estimate.moving, ",%d"))
+            if flow_file and flowing and flowing.flow is not None:
+                flow_file.write(rows(flowing.flow, ",%.3f" * 4))
+
         yield write

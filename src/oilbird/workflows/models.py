@@ -11,12 +11,14 @@ from oilbird.errors import InputError
 from oilbird.files import StrPath
 from oilbird.geometry import Array
 from oilbird.models.saved import DESCRIPTION, Description, load_network, require_torch, sensor_of
+from oilbird.odometry.doppler.front_end import DopplerFrontEnd
+from oilbird.odometry.doppler.model import class_of
 from oilbird.odometry.planar.registrar import PlanarRegistrar
 from oilbird.odometry.spinning.front_end import SpinningFrontEnd
 from oilbird.places.descriptors import RadarView
 from oilbird.places.spectrum import SpectrumDescriber
 from oilbird.protocols import FrontEnd, PlaceDescriber, Registrar
-from oilbird.sensors import Rig, SpinningRadar
+from oilbird.sensors import PointRadar, Rig, SpinningRadar
 from oilbird.slam.front_ends import front_end_for
 from oilbird.slam.settings import Settings
 from oilbird.weighing import PointWeigher
@@ -33,6 +35,7 @@ NETWORKS = {
     "occupancy": "OccupancyNet",
 }
 """Each is in the module of `oilbird.models` that is named after its kind."""
+FRONT_END_MODELS = ("mask", "keypoints", "places", "flow")
 
 
 def with_models(rig: Rig, settings: Settings, folder: StrPath | None) -> Rig | FrontEnd:
@@ -48,7 +51,20 @@ def with_models(rig: Rig, settings: Settings, folder: StrPath | None) -> Rig | F
     weigher = models.weigher(rig)
     front = SpinningFrontEnd(rig, settings.spinning, weigher) if weigher else front_end_for(rig, settings)
     front.describer, front.registrar = models.describer(front.describer), models.registrar(front.registrar)
+    if "flow" in models and isinstance(front, DopplerFrontEnd):
+        models.advise(front, rig)
     return front
+
+
+def require_front_end_model(folder: StrPath | None) -> None:
+    """For a job that has no other use for a model."""
+    if folder is not None and holds_models(folder):
+        models = Models(folder)
+        if not any(kind in models for kind in FRONT_END_MODELS):
+            raise InputError(
+                f"{folder} holds no model that this job uses; give a {', '.join(FRONT_END_MODELS[:-1])} or "
+                f"{FRONT_END_MODELS[-1]} model, or drop --model"
+            )
 
 
 def radar_descriptor(folder: StrPath | None) -> RadarView:
@@ -107,6 +123,17 @@ class Models:
         from oilbird.models.mask import MaskWeigher
 
         return MaskWeigher(network, radars[0].metres_per_bin)
+
+    def advise(self, front: DopplerFrontEnd, rig: Rig) -> None:
+        network, _ = self.load("flow")
+        if network.scale != class_of(*(r for r in rig.radars.values() if isinstance(r, PointRadar))).scale:
+            raise InputError(
+                f"{self._found['flow'][0]} was trained for a radar of another range; "
+                "run `oilbird train flow` on recordings from this one"
+            )
+        from oilbird.models.flow_inference import FlowEstimator
+
+        front.take_advice(lambda: FlowEstimator(network))
 
     def describer(self, default: PlaceDescriber) -> PlaceDescriber:
         return self.learned_describer() or default

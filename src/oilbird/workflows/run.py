@@ -1,6 +1,5 @@
 """From a recording to a trajectory, a map and a report."""
 
-from contextlib import nullcontext
 from typing import Any
 
 from oilbird.errors import InputError
@@ -12,9 +11,9 @@ from oilbird.sensors import PointRadar
 from oilbird.slam.system import Slam, Solution
 from oilbird.workflows import drive
 from oilbird.workflows.config import Config, resolve
-from oilbird.workflows.labels import label_writer
+from oilbird.workflows.labels import point_writer
 from oilbird.workflows.maps import write_map
-from oilbird.workflows.models import with_models
+from oilbird.workflows.models import require_front_end_model, with_models
 from oilbird.workflows.progress import Stopwatch
 from oilbird.workflows.results import ResultFolder
 
@@ -37,13 +36,13 @@ def run(
         raise InputError(f"{recording.path} has no Doppler points to label; run it without --labels")
     if (config.features or config.gamma != 1) and not recording.rig.camera:
         raise InputError(f"{recording.path} has no camera; run it without --features and --gamma")
-    slam = Slam(with_models(recording.rig, config, config.model), config)
+    require_front_end_model(config.model)
+    front = with_models(recording.rig, config, config.model)
+    slam = Slam(front, config)
     folder = ResultFolder(output, recording.name)
     config.save(folder.draft / "config.toml")
 
-    with (
-        label_writer(folder.draft / "labels.csv", recording.rig) if config.labels else nullcontext() as write
-    ):
+    with point_writer(folder.draft, recording.rig, config.labels, front) as write:
         fed = drive.feed(recording, slam, folder, config, progress, write)
     stopwatch = Stopwatch()
     try:

@@ -1,5 +1,6 @@
 """Point-radar odometry: measurements in, poses of the body and submaps out."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from oilbird.errors import InputError
 from oilbird.estimate import Estimate, skipped
 from oilbird.geometry import Array, se2
 from oilbird.odometry.doppler import state
+from oilbird.odometry.doppler.advice import Advice, Adviser
 from oilbird.odometry.doppler.estimate import PointEstimate
 from oilbird.odometry.doppler.mapper import SUBMAP_M
 from oilbird.odometry.doppler.places import PointDescriber, PointRegistrar
@@ -26,6 +28,10 @@ class DopplerFrontEnd:
     """Scans of different radars may arrive up to 0.1 s out of order."""
 
     def __init__(self, radars: dict[str, PointRadar], imu: Imu | None, settings: DopplerSettings) -> None:
+        self.flow: Array | None = None
+        """With advisers, a row for each point of the last scan: how far it came along x, y and z since the
+        radar's scan before, and the chance that it stands. NaN where that is unknown."""
+        self._advisers: list[Adviser] = []
         self._radars, self._numbers, self._has_imu = (
             radars,
             {name: k for k, name in enumerate(radars)},
@@ -46,6 +52,14 @@ class DopplerFrontEnd:
         self._stamps_ns: dict[int, int] = {}
         self._latest: Estimate | None = None
         self._T_live_odom: Array | None = None  # hides the jump when the first scans are tracked again
+
+    def take_advice(self, adviser: Callable[[], Adviser]) -> None:
+        """Makes one for each radar."""
+        self._advisers, self.flow = [adviser() for _ in self._radars], np.zeros((0, 4))
+
+    def doppler_sign(self, radar: str) -> float:
+        """-1 if it was found to be reversed."""
+        return self._probation.sign(self._number(radar))
 
     def add(self, measurement: Measurement) -> Estimate | None:
         match measurement:
@@ -68,10 +82,12 @@ class DopplerFrontEnd:
         if time_ns < latest_ns - LATE_NS or time_ns <= self._stamps_ns.get(radar, time_ns - 1):
             return self._skip(time_ns, len(scan.points))
         self._stamps_ns[radar] = time_ns
-        columns, usable = _columns(scan)
+        columns, usable = usable_columns(scan)
+        time_s = self._seconds(time_ns)
+        advice = self._advice(time_s, radar, columns, usable) if self._advisers else None
 
         before = self._tracker
-        standing = self._probation.add(Scan(self._seconds(time_ns), radar, *columns, self._take_samples()))
+        standing = self._probation.add(Scan(time_s, radar, *columns, self._take_samples(), advice))
         if self._tracker is not before and self._latest:
             self._hide_jump(self._latest.T_odom_body, self._tracker.steps[-2].T_odom_body)
         if usable is not None:
@@ -86,6 +102,18 @@ class DopplerFrontEnd:
             self._times_ns[-1], status, pose, pose, velocity, covariance, points, *labels
         )
         return self._latest
+
+    def _advice(
+        self, time_s: float, radar: int, columns: tuple[Array, Array, Array], usable: Array | None
+    ) -> Advice | None:
+        points, doppler, strengths = columns
+        advice = self._advisers[radar].add(time_s, points, self._probation.sign(radar) * doppler, strengths)
+        self.flow = np.full((len(points if usable is None else usable), 4), np.nan)
+        if advice:
+            self.flow[slice(None) if usable is None else usable] = np.column_stack(
+                [-advice.flow, advice.standing]
+            )
+        return advice
 
     def take_submaps(self) -> list[Submap]:
         submaps, final = self._tracker.mapper.submaps, self._probation.first_open_scan
@@ -151,6 +179,7 @@ class DopplerFrontEnd:
 
     def _skip(self, time_ns: int, detections: int) -> Estimate:
         """With no velocity to judge by, no point is called standing."""
+        self.flow = np.full((detections, 4), np.nan) if self._advisers else None
         labels: dict[str, Any] = {
             "detections": detections,
             "packed_moving": np.packbits(np.ones(detections, bool)).tobytes(),
@@ -163,7 +192,7 @@ class DopplerFrontEnd:
         return (time_ns - self._epoch_ns) / 1e9
 
 
-def _columns(scan: PointScan) -> tuple[tuple[Array, Array, Array], Array | None]:
+def usable_columns(scan: PointScan) -> tuple[tuple[Array, Array, Array], Array | None]:
     """Points, Doppler and strength as the kernels want them; and, if some had to go, which are left."""
     points, doppler = np.array(scan.points, float, order="C"), np.array(scan.doppler, float)
     strengths = np.zeros(len(doppler)) if scan.strength_db is None else np.array(scan.strength_db, float)

@@ -25,6 +25,8 @@ class Outcome(Enum):
     CONFIRMED = auto()
     FOUND = auto()
     INCONSISTENT = auto()
+    REFUTED = auto()
+    """The stated mount is wrong, and no other is known yet."""
 
 
 class Verdict(NamedTuple):

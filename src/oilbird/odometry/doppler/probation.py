@@ -46,6 +46,9 @@ class Probation:
         )
         return [reversal] * bool(names) + self._imu_findings
 
+    def sign(self, radar: int) -> float:
+        return self._signs[radar]
+
     @property
     def first_open_scan(self) -> int:
         """Earlier steps are final."""
@@ -94,6 +97,7 @@ class Probation:
             self._sign_trial.close()
         if self._signs != self._sign_trial.signs:
             self._signs = self._sign_trial.signs.copy()
+            self._log = deque(scan._replace(advice=None) for scan in self._log)  # it took the old signs
             self._track_again()
 
     def _meet_imu(self, force: float) -> None:
@@ -131,11 +135,15 @@ class Probation:
             np.vstack([NO_SAMPLES, *(self._corrected(s).samples for s in self._log)]),
         )
         samples = samples[np.unique(samples[:, 0], return_index=True)[1]]
-        verdict = self._verdict(samples, imu.T_body_sensor[:3, :3] if imu.mount_known else None, last_chance)
+        verdict = self._verdict(samples, imu.T_body_sensor[:3, :3] if imu.mount_known else None)
+        if verdict and verdict.outcome is Outcome.REFUTED:
+            self._use(None)
+            verdict = Verdict(Outcome.INCONSISTENT) if last_chance else None
         if verdict is None and not last_chance:
             return
         self._on_trial = None
         if verdict is None and imu.mount_known:
+            self._use(imu)
             self._imu_findings.append(
                 "The IMU was used as stated. The motion was too plain to check its axes."
             )
@@ -152,10 +160,10 @@ class Probation:
                 "State its mount in a rig file."
             )
         elif verdict.outcome is Outcome.CONFIRMED:
+            self._use(imu)
             self._imu_findings.append("The IMU's axes agree with the radar's motion, and it was used.")
         elif verdict.outcome is Outcome.INCONSISTENT:
-            self._imu = None
-            self._track_again()
+            self._use(None)
             self._imu_findings.append(
                 "The IMU was left out: its axes disagree with the radar's motion however it is turned. "
                 "Look for a mirrored axis, degrees in place of radians, or another clock."
@@ -170,17 +178,20 @@ class Probation:
                 f"{cause} {what} was estimated from the motion: roll_pitch_yaw_deg = {angles}."
             )
 
-    def _adopt(self, imu: Imu, verdict: Verdict) -> list[float]:
+    def _use(self, imu: Imu | None) -> None:
+        if imu is not self._imu:
+            self._imu = imu
+            self._track_again()
 
+    def _adopt(self, imu: Imu, verdict: Verdict) -> list[float]:
         mount = imu.T_body_sensor.copy()
         mount[:3, :3] = verdict.R_body_imu
         if verdict.position is not None and not imu.mount_known:
             mount[:3, 3] = verdict.position
-        self._imu = replace(imu, T_body_sensor=mount, mount_known=False)
-        self._track_again()
+        self._use(replace(imu, T_body_sensor=mount, mount_known=False))
         return (Rotation.from_matrix(mount[:3, :3]).as_euler("xyz", degrees=True).round(1) + 0.0).tolist()
 
-    def _verdict(self, samples: Array, stated: Array | None, last_chance: bool) -> Verdict | None:
+    def _verdict(self, samples: Array, stated: Array | None) -> Verdict | None:
         if len(samples) < 2:
             return None
         steps = self._witness.steps[self.first_open_scan :]
@@ -204,5 +215,5 @@ class Probation:
         if by_turns is None or by_turns.R_body_imu is None:
             return by_turns
         verdict = imu_alignment.judge_imu(motion, samples, stated, by_turns.R_body_imu[2])
-        refuted = stated is not None and by_turns.outcome is Outcome.FOUND  # and no better mount turned up
-        return verdict or (Verdict(Outcome.INCONSISTENT) if refuted and last_chance else None)
+        refuted = stated is not None and by_turns.outcome is Outcome.FOUND
+        return verdict or (Verdict(Outcome.REFUTED) if refuted else None)

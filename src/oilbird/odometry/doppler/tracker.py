@@ -8,6 +8,7 @@ from scipy.spatial.transform import Rotation
 from oilbird.estimate import Status
 from oilbird.geometry import Array
 from oilbird.odometry.doppler import model, readout, state, trust, update, velocity
+from oilbird.odometry.doppler.advice import Advice, agrees, expect_turn
 from oilbird.odometry.doppler.algebra import Triple, rotation
 from oilbird.odometry.doppler.constraints import Wheels, stand_still
 from oilbird.odometry.doppler.mapper import Mapper
@@ -38,6 +39,7 @@ class Scan(NamedTuple):
     strengths: Array
     samples: Array
     """Those of the IMU since the scan before: time, angular velocity and specific force, in its own frame."""
+    advice: Advice | None = None
 
 
 class Step(NamedTuple):
@@ -232,6 +234,10 @@ class Tracker:
         if late_s:
             coast_in_map(self.values, self.rotations, -late_s)
         weights = trust.weigh(*self._memories[scan.radar], radar, scan.points, scan.strengths, fits)
+        if scan.advice and agrees(scan.advice, fits):
+            weights *= scan.advice.standing
+            if not self._has_gyro:
+                expect_turn(self._state, scan.advice, mount, radar["azimuth"].item())
         detections = scan.points, scan.doppler, fits, weights * self.usual.beside_gyro**self._has_gyro
         fits, count, matched = update.update(
             *self._state, *self._grid, radar, scan.radar, *detections, acceleration
