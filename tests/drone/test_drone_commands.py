@@ -4,6 +4,7 @@ import shutil
 import cv2
 import numpy as np
 import pytest
+from viewing import logged
 
 from oilbird.cli import main
 from oilbird.drone.spherical import to_spherical
@@ -44,6 +45,13 @@ def test_calibration_finds_the_clock_and_reports_damage(flights):
     assert summary["camera_lead_s"] == pytest.approx(Flight().camera_lead_s, abs=0.04, rel=0)
     assert summary["after"]["position_m"] < summary["before"]["position_m"] / 3
     assert summary["notes"] == ["Damaged depth images left out: 1."]
+
+
+def test_the_view_follows_the_drone(flights, tmp_path):
+    pytest.importorskip("rerun")
+    last = track(flights, tmp_path, "-n", 80, "--rrd")[-1]
+    shown = logged(tmp_path / "view.rrd")["/world/target"][-1]["Points3D:positions"]
+    assert shown[0] == pytest.approx([last[axis] for axis in "xyz"], abs=1e-3)
 
 
 def test_an_unseen_flight_has_half_the_error_of_the_papers_method(flights, tmp_path):

@@ -2,32 +2,19 @@
 
 import subprocess
 import sys
-from collections import defaultdict
 
 import numpy as np
 import pytest
 from driving import short_drive, town_loop
+from viewing import logged
 
 import oilbird
 from oilbird.cli import main
 from oilbird.simulate import RadarModel, write_boreas
 
-chunk = pytest.importorskip("rerun.chunk")
-from oilbird.report.viewer import DriveViewer, canvas_on  # noqa: E402
-
-
-def logged(path):
-    """Each entity's rows, in the order of time."""
-    entities = defaultdict(list)
-    for part in chunk.RrdReader(path).stream():
-        if "time" in part.timeline_names:
-            batch = part.to_record_batch()
-            columns = [name for name in batch.schema.names if ":" in name]
-            times = batch["time"].cast("int64").to_pylist()
-            entities[part.entity_path] += zip(times, batch.select(columns).to_pylist(), strict=True)
-    return {
-        name: [row for _, row in sorted(rows, key=lambda pair: pair[0])] for name, rows in entities.items()
-    }
+pytest.importorskip("rerun")
+from oilbird.report.drive_view import DriveViewer
+from oilbird.report.viewer import canvas_on
 
 
 @pytest.fixture(autouse=True)

@@ -39,13 +39,19 @@ class RunningFlags:
 
 @Parameter(name="*")
 @dataclass(frozen=True, kw_only=True)
-class EstimatorFlags(RunningFlags):
+class ViewFlags:
     visualize: Annotated[bool | None, Parameter(alias="-v")] = None
     """Watch it live in Rerun. With no display, the view is saved instead."""
     rrd: bool | None = None
     """Save the view as view.rrd among the results."""
 
 
-def given(*groups: RecordingFlags | RunningFlags | None) -> dict[str, Any]:
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class EstimatorFlags(ViewFlags, RunningFlags):
+    pass
+
+
+def given(*groups: RecordingFlags | RunningFlags | ViewFlags | None) -> dict[str, Any]:
     flags = (item for group in groups if group for item in vars(group).items())
     return {name: value for name, value in flags if value is not None}

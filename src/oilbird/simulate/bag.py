@@ -1,19 +1,16 @@
 """Writes a drive with point radars as a ROS 2 bag."""
 
-import shutil
 from collections.abc import Callable
-from pathlib import Path
-from tempfile import mkdtemp
 from typing import Any
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from oilbird.errors import OutputError
 from oilbird.files import StrPath
 from oilbird.geometry import Array
 from oilbird.sensors import ImuSample, PointScan
 from oilbird.simulate.car import START_NS, PointDrive
+from oilbird.simulate.folders import filling
 
 _FIELDS = ("x", "y", "z", "doppler", "rcs")
 _FLOAT32 = 7
@@ -23,13 +20,7 @@ def write_bag(drive: PointDrive, folder: StrPath, on_scan: Callable[[], object] 
     """Fill a new or empty folder. A failure or an interruption leaves no part of the recording."""
     from rosbags.rosbag2 import StoragePlugin, Writer
 
-    folder = Path(folder)
-    existed = folder.exists()
-    if existed and (not folder.is_dir() or any(folder.iterdir())):
-        raise OutputError(f"{folder} exists and is not an empty folder; name a new one")
-    folder.mkdir(parents=True, exist_ok=True)
-    draft = Path(mkdtemp(prefix=".draft-", dir=folder))
-    try:
+    with filling(folder) as draft:
         with Writer(draft / "drive", version=8, storage_plugin=StoragePlugin.MCAP) as writer:
             messages, poses = _Messages(writer), iter(drive.reference().T_world_body)
             messages.mounts(drive.mounts)
@@ -40,12 +31,9 @@ def write_bag(drive: PointDrive, folder: StrPath, on_scan: Callable[[], object] 
                     messages.scan(measurement)
                     messages.truth(measurement.time_ns, next(poses))
                     on_scan()
-        for part in sorted((draft / "drive").iterdir()):
-            part.rename(folder / part.name)
-    except BaseException:
-        shutil.rmtree(draft if existed else folder, ignore_errors=True)
-        raise
-    shutil.rmtree(draft)
+        for part in list((draft / "drive").iterdir()):
+            part.rename(draft / part.name)
+        (draft / "drive").rmdir()
 
 
 class _Messages:

@@ -1,18 +1,17 @@
 """Writes a drive as a Boreas recording."""
 
-import shutil
 from collections.abc import Callable
 from pathlib import Path
-from tempfile import mkdtemp
 
 import cv2
 import numpy as np
 
-from oilbird.errors import InputError, OutputError
+from oilbird.errors import InputError
 from oilbird.files import StrPath
 from oilbird.geometry import format_time, se2
 from oilbird.sensors import PolarScan
 from oilbird.simulate.drive import Drive
+from oilbird.simulate.folders import filling
 from oilbird.simulate.spinning import BEAMS, RadarModel, beam_delays_s
 
 TRIANGULAR_RADAR = RadarModel(bins=4572, metres_per_bin=0.04381, triangular_chirp=True)
@@ -29,15 +28,8 @@ _IMU_COLUMNS = "GPSTime,angvel_z,angvel_y,angvel_x,accelz,accely,accelx"
 
 def write_boreas(drive: Drive, folder: StrPath, on_scan: Callable[[], object] = lambda: None) -> None:
     """Fill a new or empty folder. A failure or an interruption leaves no part of the recording."""
-    folder = Path(folder)
     _check_radar(drive.conditions.radar)
-    existed = folder.exists()
-    if existed and (not folder.is_dir() or any(folder.iterdir())):
-        raise OutputError(f"{folder} exists and is not an empty folder; name a new one")
-    folder.mkdir(parents=True, exist_ok=True)
-    # The draft is inside the folder, which may be the working directory or a mount point.
-    draft = Path(mkdtemp(prefix=".draft-", dir=folder))
-    try:
+    with filling(folder) as draft:
         (draft / "applanix").mkdir()
         (draft / "radar").mkdir()
         _write_poses(drive, draft / "applanix" / "radar_poses.csv")
@@ -46,13 +38,6 @@ def write_boreas(drive: Drive, folder: StrPath, on_scan: Callable[[], object] = 
         for scan in drive.scans():
             _write_scan(scan, draft / "radar")
             on_scan()
-        for part in ("applanix", "radar"):
-            (draft / part).rename(folder / part)
-        draft.rmdir()
-    except BaseException:
-        for made in (draft, folder / "applanix", folder / "radar") if existed else (folder,):
-            shutil.rmtree(made, ignore_errors=True)
-        raise
 
 
 def _check_radar(radar: RadarModel) -> None:

@@ -1,10 +1,7 @@
 """A palm-sized quadcopter flying in a room, before an IWR6843ISK-ODS and a depth camera."""
 
-import shutil
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from pathlib import Path
-from tempfile import mkdtemp
 from typing import Literal
 
 import cv2
@@ -13,11 +10,12 @@ import tomli_w
 from scipy.spatial.transform import Rotation
 
 from oilbird.chirp import AdcFrame, Chirp
-from oilbird.errors import InputError, OutputError
+from oilbird.errors import InputError
 from oilbird.files import StrPath
 from oilbird.formats.ti import BOARDS
 from oilbird.geometry import Array
 from oilbird.simulate.adc import AdcRenderer, Flaws, dca1000_bytes, digitise, write_cfg
+from oilbird.simulate.folders import filling
 from oilbird.simulate.randomness import stream
 from oilbird.simulate.room import DepthCamera, Room
 
@@ -146,12 +144,8 @@ class Flight:
 
 def write_flight(flight: Flight, folder: StrPath, on_frame: Callable[[], object] = lambda: None) -> None:
     """Fill a new or empty folder. A failure or an interruption leaves nothing in it."""
-    folder = Path(folder)
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise OutputError(f"{folder} exists and is not an empty folder; name a new one")
-    folder.mkdir(parents=True, exist_ok=True)
-    draft, camera = Path(mkdtemp(prefix=".draft-", dir=folder)), flight.camera
-    try:
+    camera = flight.camera
+    with filling(folder) as draft:
         write_cfg(flight.chirp, draft / "profile.cfg")
         with (draft / "adc_data.bin").open("wb") as file:
             for frame in flight.frames():
@@ -165,7 +159,3 @@ def write_flight(flight: Flight, folder: StrPath, on_frame: Callable[[], object]
         lens |= {"cx": (camera.width - 1) / 2, "cy": (camera.height - 1) / 2}
         setup = {"board": flight.array.name, "drone_span_m": SPAN_M, "camera": lens}
         (draft / "drone.toml").write_text(tomli_w.dumps(setup), encoding="utf-8")
-        for part in sorted(draft.iterdir()):
-            part.rename(folder / part.name)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)

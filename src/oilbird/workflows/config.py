@@ -9,9 +9,9 @@ from pydantic import Field, ValidationError
 
 from oilbird import __version__
 from oilbird.errors import InputError
-from oilbird.extras import require
 from oilbird.files import StrPath, write_text
 from oilbird.slam.settings import Settings
+from oilbird.workflows.viewing import require_viewer
 
 PATHS = ("rig", "chirp", "model")
 """In a config file these are relative to that file."""
@@ -59,7 +59,7 @@ def resolve(config: StrPath | Config | None, **flags: Any) -> Config:
             f"{source}{'; '.join(problems)}. A result's config.toml lists every setting"
         ) from None
     if resolved.visualize or resolved.rrd:
-        require("viewer", "the viewer needs", "rerun")
+        require_viewer()
     paths = {name: path.absolute() for name, path in resolved if isinstance(path, Path)}
     if _names_a_file(resolved.features):
         resolved = resolved.model_copy(update={"features": str(Path(str(resolved.features)).absolute())})

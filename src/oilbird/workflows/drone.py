@@ -22,6 +22,7 @@ from oilbird.report.drone import write_calibration_report, write_track_report
 from oilbird.workflows.capture import open_source
 from oilbird.workflows.progress import Stopwatch, deferred_interrupt, progress_bar
 from oilbird.workflows.results import ResultFolder
+from oilbird.workflows.viewing import canvas
 
 _BACKGROUND_IMAGES = 25
 
@@ -86,6 +87,8 @@ def track(
     board: StrPath | None = None,
     jump: int = 0,
     n_scans: int | None = None,
+    visualize: bool = False,
+    rrd: bool = False,
     progress: bool = False,
 ) -> Result:
     """What `oilbird drone track` does."""
@@ -98,10 +101,15 @@ def track(
     folder = ResultFolder(output, flight.name, inputs=[recording, calibration])
 
     times, fixes, regressed = [], [], []
-    with deferred_interrupt() as interrupted:
+    with (
+        deferred_interrupt() as interrupted,
+        canvas(visualize, rrd, folder.draft, flight.capture.notes) as view,
+    ):
         for observation in flight.observations(progress):
             times.append(observation.time_ns / 1e9)
             fixes.append(flight.timed(tracker.add, observation))
+            if view:
+                view.target(observation.time_ns, fixes[-1].state[:3] if fixes[-1] else None)
             if method == "paper":
                 regressed.append(flight.timed(saved.paper.predict, [observation])[0])
             if interrupted.is_set():

@@ -6,16 +6,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from oilbird.estimate import Estimate
+from oilbird.extras import require
 from oilbird.formats import Recording
 from oilbird.sensors import Measurement
-from oilbird.slam.localizer import Localizer
-from oilbird.slam.system import Slam
-from oilbird.workflows.config import Config
 
 if TYPE_CHECKING:
     from oilbird.report.viewer import Canvas
+    from oilbird.slam.localizer import Localizer
+    from oilbird.slam.system import Slam
+    from oilbird.workflows.config import Config
 
 RRD = "view.rrd"
+
+
+def require_viewer() -> None:
+    require("viewer", "the viewer needs", "rerun")
 
 
 @contextmanager
@@ -30,6 +35,7 @@ def canvas(
     if not (visualize or rrd):
         yield None
         return
+    require_viewer()
     from oilbird.report.viewer import canvas_on, has_display
 
     if visualize and not has_display():
@@ -41,12 +47,12 @@ def canvas(
 
 @contextmanager
 def drive_view(
-    recording: Recording, estimator: Slam | Localizer, config: Config, folder: Path
+    recording: Recording, estimator: "Slam | Localizer", config: "Config", folder: Path
 ) -> Iterator[Callable[[Measurement, Estimate | None], None] | None]:
     if not (config.visualize or config.rrd):
         yield None
         return
-    from oilbird.report.viewer import DriveViewer, pictures_of
+    from oilbird.report.drive_view import DriveViewer, pictures_of
 
     rig = recording.rig
     with canvas(

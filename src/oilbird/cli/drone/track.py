@@ -2,7 +2,7 @@ from pathlib import Path
 from typing import Literal
 
 from oilbird.cli.drone import FlightFlags
-from oilbird.cli.options import Output
+from oilbird.cli.options import Output, ViewFlags, given
 
 
 def command(
@@ -13,6 +13,7 @@ def command(
     output: Output = None,
     method: Literal["tracker", "paper"] = "tracker",
     reading: FlightFlags | None = None,
+    viewing: ViewFlags | None = None,
 ) -> None:
     """Follow a drone with the radar alone.
 
@@ -27,7 +28,7 @@ def command(
     """
     from oilbird.workflows.drone import track
 
-    flags = vars(reading or FlightFlags())
+    flags = vars(reading or FlightFlags()) | given(viewing)
     result = track(recording, calibration, output, method=method, progress=True, **flags)
     summary, error = result.summary, result.summary["rmse"]
     lines = [

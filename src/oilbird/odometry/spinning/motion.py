@@ -11,7 +11,7 @@ import numpy as np
 from oilbird.geometry import Array
 from oilbird.odometry.spinning.settings import SpinningSettings
 
-POSE, VELOCITY, ACCELERATION = slice(0, 3), slice(3, 6), slice(6, 9)
+POSE, VELOCITY = slice(0, 3), slice(3, 6)  # then the acceleration
 ACCELERATION_FADES_S = 0.7
 
 
