@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import gtsam
 import numpy as np
 
+from oilbird.errors import InputError
 from oilbird.geometry import Array, se2
 from oilbird.protocols import Group
 
@@ -75,6 +76,8 @@ class _Manifold:
         return self._prior(0, self.element(pose), gtsam.noiseModel.Isotropic.Sigma(len(self._axes), sigma))
 
     def fix(self, fix: Fix, robust_width: float) -> Any:
+        if self.group == "Sim3":  # GTSAM's position factors take rigid poses only
+            raise InputError("a camera's map has no scale, so GPS cannot place it; finish without the track")
         if self.group == "SE2":
             noise = _robust(gtsam.noiseModel.Isotropic.Sigma(2, fix.sigma_m), robust_width)
             return gtsam.PoseTranslationPrior2D(fix.node, gtsam.Pose2(0.0, fix.position[:2]), noise)
@@ -118,7 +121,9 @@ class LiveGraph:
 
     def __init__(self, group: Group) -> None:
         self._manifold = _Manifold(group)
-        self._solver = gtsam.ISAM2()
+        settings = gtsam.ISAM2Params()
+        settings.relinearizeSkip = 1  # GTSAM's 10 would leave the second update of `solve` nothing to do
+        self._solver = gtsam.ISAM2(settings)
         self._poses = np.empty((64, 4, 4))
         self._count = self._solved = 0
         self._waiting = gtsam.NonlinearFactorGraph()
