@@ -285,3 +285,18 @@ def test_uart_messages_survive_damage_to_the_others(damage, chunk):
     assert len(found) == data.count(MAGIC) == len(MESSAGES)
     for k in set(range(len(MESSAGES))) - set(damage):
         assert found[k].number == k + 1 and found[k].points[-1].tolist() == [1, k + 1, 3, -0.5]
+
+
+def test_an_xwr1642_counts_cycles_at_200_mhz_like_the_others(tmp_path):
+    platform = (0xA1642).to_bytes(4, "little")
+    (tmp_path / "log").write_bytes(b"".join(message[:16] + platform + message[20:] for message in MESSAGES))
+    assert set(np.diff(UartLog(tmp_path / "log").times_ns)) == {50_000_000}
+
+
+def test_a_chirps_own_start_frequency_is_in_hz(cfg):
+    cfg.write_text(
+        cfg.read_text()
+        .replace("0 0 0 0 0 1\n", "0 2e8 0 0 0 1\n")
+        .replace("0 0 0 0 0 4\n", "0 2e8 0 0 0 4\n")
+    )
+    assert read_profile(cfg).chirp.start_hz == SMALL.start_hz + 2e8

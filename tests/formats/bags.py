@@ -47,11 +47,11 @@ class Recorder:
         )
 
     def imu(self, stamp, rate=(0, 0, 0.1), force=(0, 0, 9.8), frame="imu"):
-        zeros = np.zeros(9)
         rate, force = (self.make("geometry_msgs/Vector3", *vector) for vector in (rate, force))
         attitude = self.make("geometry_msgs/Quaternion", 0, 0, 0, 1)
+        first, second, third = np.zeros((3, 9))
         return self.make(
-            "sensor_msgs/Imu", self.header(stamp, frame), attitude, zeros, rate, zeros, force, zeros
+            "sensor_msgs/Imu", self.header(stamp, frame), attitude, first, rate, second, force, third
         )
 
     def frames(self, *links):
@@ -73,17 +73,19 @@ class Recorder:
 
 
 @contextmanager
-def recording_to(path, storage="mcap"):
+def recording_to(path, storage="mcap", compression=None):
     if path.suffix == ".bag":
         writer = rosbag1.Writer(path)
     else:
         writer = rosbag2.Writer(path, version=8, storage_plugin=rosbag2.StoragePlugin[storage.upper()])
+    if compression:
+        writer.set_compression(rosbag2.CompressionMode[compression.upper()], rosbag2.CompressionFormat.ZSTD)
     with writer:
         yield Recorder(writer, path.suffix == ".bag")
 
 
-def plain_bag(path, storage="mcap", ticks=range(6)):
-    with recording_to(path, storage) as bag:
+def plain_bag(path, storage="mcap", ticks=range(6), compression=None):
+    with recording_to(path, storage, compression) as bag:
         for tick in ticks:
             bag.write("/imu", T0 + tick * TICK + 1, bag.imu(T0 + tick * TICK - 5))
             bag.write("/radar", T0 + tick * TICK + 2, bag.cloud(T0 + tick * TICK))

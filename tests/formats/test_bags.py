@@ -1,4 +1,6 @@
+import gc
 import sqlite3
+import tempfile
 import tracemalloc
 from contextlib import closing
 
@@ -196,3 +198,52 @@ def test_gnss_fixes_are_read_and_those_without_a_fix_are_not(tmp_path, name):
     np.testing.assert_array_equal(times_ns, T0 + TICK * np.array([0, 2, 3, 5]))
     np.testing.assert_array_equal(found, places[[0, 2, 3, 5]])
     np.testing.assert_allclose(sigmas_m, 2)
+
+
+def test_altos_keeps_doppler_in_h_and_not_in_v(tmp_path):
+    with recording_to(tmp_path / "a.bag") as bag:
+        bag.write("/altosRadar", T0, bag.cloud(T0, np.c_[POINTS, [1, 0, -1]], "xyzhsv"))
+    (scan,) = open_recording(tmp_path)
+    np.testing.assert_array_equal(np.column_stack([scan.points, scan.doppler, scan.strength_db]), POINTS)
+
+
+def test_a_radars_tracked_objects_are_not_a_second_radar(tmp_path):
+    with recording_to(tmp_path / "a") as bag:
+        bag.frames(("base_link", "radar", (1, 0, 0), 0), ("base_link", "rear", (0, 0, 0), np.pi))
+        bag.write("/detections", T0, bag.cloud(T0, fields=("x", "y", "z", "v", "RCS")))
+        for topic, frame in (("/objects", "radar"), ("/clusters", "rear")):
+            bag.write(topic, T0, bag.cloud(T0, fields=("x", "y", "z", "vx", "vy"), frame=frame))
+    recording = open_recording(tmp_path / "a")
+    assert list(recording.rig.radars) == ["clusters", "detections"]
+    assert "/objects is left out" in recording.notes[0]
+    assert list(open_recording(tmp_path / "a", topic="objects").rig.radars) == ["objects"]
+
+
+def test_an_accelerometer_is_not_chosen_over_a_slower_gyro(tmp_path):
+    with recording_to(tmp_path / "a") as bag:
+        for tick in range(6):
+            time = T0 + tick * TICK
+            accelerometer = bag.imu(time, rate=(9, 9, 9))
+            accelerometer.angular_velocity_covariance[0] = -1
+            bag.write("/accel", time, accelerometer)
+            bag.write("/radar", time, bag.cloud(time))
+            if tick % 2:
+                bag.write("/gyro", time, bag.imu(time))
+    samples = [each for each in open_recording(tmp_path / "a") if isinstance(each, ImuSample)]
+    assert [sample.angular_velocity.tolist() for sample in samples] == [[0, 0, 0.1]] * 3
+
+
+def test_a_compressed_bag_is_unpacked_once_and_tidied_away(tmp_path, monkeypatch):
+    path = plain_bag(tmp_path / "a", "sqlite3", compression="file")
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    recording = open_recording(path)
+    (unpacked,) = scratch.iterdir()
+    assert len(scans(recording)) == 6 and list(scratch.iterdir()) == [unpacked]
+    del recording
+    gc.collect()
+    assert not any(scratch.iterdir())
+
+
+def test_a_bag_of_compressed_messages(tmp_path):
+    assert_plain(plain_bag(tmp_path / "a", "sqlite3", compression="message"))

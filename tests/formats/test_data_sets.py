@@ -200,6 +200,13 @@ def test_mulran_logs(tmp_path):
     assert noted(open_recording(tmp_path), "has 8 columns")
 
 
+def test_mulran_prefers_the_images_that_its_own_converter_writes(tmp_path):
+    mulran(tmp_path, "sensor_data/radar/polar")
+    image = with_header(MULRAN_END_NS - 250_000_000, period=250_000_000, beams=400)
+    save(tmp_path / f"sensor_data/radar/oxford_form/{MULRAN_END_NS}.png", image)
+    assert scans(open_recording(tmp_path))[0].period_s == pytest.approx(0.25)
+
+
 def test_radiate_nanoseconds_have_no_leading_zeros(tmp_path):
     assert scans(open_recording(radiate(tmp_path)))[0].time_ns == 100_000_005_000
 

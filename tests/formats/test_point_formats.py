@@ -133,11 +133,10 @@ def test_nuscenes_tables_give_one_scene(tmp_path):
         (tmp_path / folder).mkdir()
     for name, records in tables.items():
         (tmp_path / "v1.0-mini" / f"{name}.json").write_text(json.dumps(records))
-    fields = "x y z rcs vx vy vx_comp vy_comp invalid_state"
-    write_pcd(
-        tmp_path / "sweeps/0.pcd", [[3, 4, 0, 1, -5, 0, 99, 99, 0], [9, 9, 0, 1, 0, 0, 0, 0, 2]], fields
-    )
-    write_pcd(tmp_path / "sweeps/1.pcd", [[np.nan] * 8 + [0]], fields)
+    fields = "x y z rcs vx vy vx_comp vy_comp invalid_state ambig_state"
+    unusable = [[9, 9, 0, 1, 0, 0, 0, 0, *states] for states in ((2, 3), (0, 0), (0, 1))]
+    write_pcd(tmp_path / "sweeps/0.pcd", [[3, 4, 0, 1, -5, 0, 99, 99, 0, 3], *unusable], fields)
+    write_pcd(tmp_path / "sweeps/1.pcd", [[np.nan] * 8 + [0, 3]], fields)
 
     with pytest.raises(InputError, match="-t scene-0001 or -t scene-0002"):
         open_recording(tmp_path)
@@ -181,3 +180,30 @@ def test_the_rig_file_that_info_prints_changes_nothing(data, tmp_path, name):
     text = describe(data / name)
     (tmp_path / "rig.toml").write_text(text[text.index("[radar") :])
     assert describe(data / name, rig=tmp_path / "rig.toml").endswith(text[text.index("[radar") :])
+
+
+def test_radarscenes_without_sensors_json_has_the_sdks_mounts(data, tmp_path):
+    original = open_recording(data / "radarscenes", n_scans=1)
+    for name in ("radar_data.h5", "scenes.json"):
+        (tmp_path / name).symlink_to(original.path / name)
+    radars = open_recording(tmp_path, n_scans=1).rig.radars
+    assert radars.keys() == original.rig.radars.keys()
+    for name, radar in original.rig.radars.items():
+        np.testing.assert_allclose(radars[name].T_body_sensor, radar.T_body_sensor, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("fields", "sizes", "kinds", "counts"),
+    [
+        ("x y z _ velocity rcs _", "4 4 4 1 4 4 1", "F F F U F F U", "1 1 1 4 1 1 8"),  # PCL's padding
+        ("x y z dyn_prop id velocity rcs pdh0", "4 4 4 1 2 4 4 1", "F F F I I F F I", "1 1 1 1 1 1 1 1"),
+    ],
+)
+def test_pcd_points_may_be_padded_or_unaligned(tmp_path, fields, sizes, kinds, counts):
+    described = zip(kinds.lower().split(), sizes.split(), counts.split(), strict=True)
+    rows = np.ones(3, ",".join(f"({count},)<{kind}{size}" for kind, size, count in described))
+    for name, values in zip(("x", "y", "z", "velocity", "rcs"), POINTS.T, strict=True):
+        rows[f"f{fields.split().index(name)}"] = values[:, None]
+    header = f"VERSION .7\nFIELDS {fields}\nSIZE {sizes}\nTYPE {kinds}\nCOUNT {counts}\nWIDTH 3\nHEIGHT 1\n"
+    (tmp_path / "1700000000.1.pcd").write_bytes(f"{header}POINTS 3\nDATA binary\n".encode() + rows.tobytes())
+    np.testing.assert_array_equal(table(next(iter(open_recording(tmp_path)))), POINTS)

@@ -136,3 +136,17 @@ def test_real_boreas_poses_face_the_way_they_travel(data, drive):
     fast = steps[np.linalg.norm(steps, axis=1) > 1]
     assert np.median(abs(fast[:, 1] / fast[:, 0])) < 0.01 and (fast[:, 0] > 0).all()
     assert (read.T_world_body[:, 2, 2] > 0.99).all()
+
+
+def test_boreas_applanix_poses_come_out_with_x_forward(write):
+    header = "GPSTime,easting,northing,altitude,vel_east,roll,pitch,heading,accelx,latitude,longitude"
+    # With all angles zero, the Applanix frame's y, which is forward, points north.
+    read = read_trajectory(write(f"{header}\n1606417077.5213022,0,0,0,0,0,0,0,0,0.76,-1.38"))
+    np.testing.assert_allclose(read.T_world_body[0, :3, :3], [[0, -1, 0], [1, 0, 0], [0, 0, 1]], atol=1e-12)
+
+
+@pytest.mark.parametrize("tilt", [-0.02, 0.02])
+def test_boreas_camera_looks_forward_whether_it_tilts_up_or_down(write, tilt):
+    header = "GPSTime,easting,northing,altitude,roll,pitch,heading"
+    read = read_trajectory(write(f"{header}\n1,0,0,0,{np.pi / 2 + tilt},0,0"))
+    np.testing.assert_allclose(read.T_world_body[0, :3, 2], [0, 1, 0], atol=0.03)

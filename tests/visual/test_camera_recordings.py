@@ -137,7 +137,10 @@ def test_kitti_with_a_missing_frame(hall, tmp_path):
     for path in (tmp_path, root, root / "image_2"):
         check(recording := oilbird.open(path), hall.frames[:3])
     assert recording.reference().times_ns.tolist() == [0, 10**8, 3 * 10**8]
-    np.testing.assert_allclose(recording.reference().T_world_body, hall.poses[[0, 1, 3]], atol=1e-9)
+    # The poses are camera 0's, and P2 puts this one 44 / 220 m to its left.
+    expected = hall.poses[[0, 1, 3]]
+    expected[:, :3, 3] -= 0.2 * expected[:, :3, 0]
+    np.testing.assert_allclose(recording.reference().T_world_body, expected, atol=1e-9)
 
 
 def test_tum_knows_its_kinects(tmp_path):
@@ -149,7 +152,7 @@ def test_tum_knows_its_kinects(tmp_path):
     assert recording.scan_times_ns.tolist() == [1305031229528748000, 1305031229600000000]
 
 
-def write_bag(path, frames, encodings):
+def write_bag(path, frames, encodings, size=(200, 320), window=(0, 0, 0, 0)):
     store = typestore(False)
 
     def make(name, *values):
@@ -162,11 +165,13 @@ def write_bag(path, frames, encodings):
         if encoding == "info":
             matrix, region = (
                 np.array([220.0, 0, 161, 0, 222, 98, 0, 0, 1]),
-                make("sensor_msgs/RegionOfInterest", 0, 0, 0, 0, False),
+                make("sensor_msgs/RegionOfInterest", *window, False),
             )
             lens = "plumb_bob", np.array([-0.15, 0.03, 0, 0, 0]), matrix, np.zeros(9), np.zeros(12)
-            return make("sensor_msgs/CameraInfo", header, 200, 320, *lens, 0, 0, region)
-        rows = np.pad(np.repeat(frame, 3 if encoding == "rgb8" else 1, axis=1), ((0, 0), (0, 4)))
+            return make("sensor_msgs/CameraInfo", header, *size, *lens, 0, 0, region)
+        channels = {"rgb8": 3, "8UC4": 4, "rgba16": 4}.get(encoding, 1)
+        pixels = frame.astype("<u2") * 257 if "16" in encoding else frame
+        rows = np.pad(np.repeat(pixels, channels, axis=1), ((0, 0), (0, 4))).view("u1")
         return make("sensor_msgs/Image", header, 200, 320, encoding, 0, rows.shape[1], rows.ravel())
 
     with Writer(path, version=8) as writer:
@@ -182,12 +187,12 @@ def write_bag(path, frames, encodings):
     return path
 
 
-@pytest.mark.parametrize("encoding", ["mono8", "rgb8", "png", "bayer_rggb8"])
+@pytest.mark.parametrize("encoding", ["mono8", "rgb8", "png", "bayer_rggb8", "8UC4", "rgba16"])
 def test_image_topics(hall, tmp_path, encoding):
-    bag = write_bag(
-        tmp_path / "bag", hall.frames[:4], {"/cam/image_raw": encoding, "/cam/camera_info": "info"}
-    )
-    check(recording := oilbird.open(bag, jump=1), hall.frames[1:4], tolerance=3 * ("bayer" in encoding))
+    frames = np.array(hall.frames[:4])
+    frames[:, 0, :2] = 0, 255  # 16-bit frames are stretched
+    bag = write_bag(tmp_path / "bag", frames, {"/cam/image_raw": encoding, "/cam/camera_info": "info"})
+    check(recording := oilbird.open(bag, jump=1), frames[1:], tolerance=3 * ("bayer" in encoding))
     assert recording.scan_times_ns[0] == START_NS + 10**8 and recording.rig.camera.distortion[0] == -0.15
 
 
@@ -199,6 +204,22 @@ def test_a_bag_of_two_cameras_lists_them(hall, tmp_path):
     with pytest.raises(InputError, match="no calibration"):
         oilbird.open(bag, topic="/right/image")
     check(oilbird.open(bag, topic="left/image"), hall.frames[:2])
+
+
+@pytest.mark.parametrize(("size", "centre"), [((400, 640), (121, 68)), ((200, 320), (161, 98))])
+def test_a_region_of_interest_moves_the_centre_unless_calibrated_as_it_is(hall, tmp_path, size, centre):
+    topics = {"/cam/image_raw": "mono8", "/cam/camera_info": "info"}
+    bag = write_bag(tmp_path / "bag", hall.frames[:2], topics, size, window=(40, 30, 200, 320))
+    camera = oilbird.open(bag).rig.camera
+    assert (camera.fx, camera.cx, camera.cy) == (220, *centre)
+
+
+def test_kalibrs_chain_gives_each_topic_its_own_camera(hall, tmp_path):
+    second = KALIBR.replace("cam0", "cam1").replace("220", "230")
+    (chain := tmp_path / "camchain.yaml").write_text(f"{KALIBR}  rostopic: /a\n{second}  rostopic: /b\n")
+    bag = write_bag(tmp_path / "bag", hall.frames[:2], {"/a": "mono8", "/b/compressed": "png"})
+    for topic, fx in (("a", 220), ("/b/compressed", 230)):
+        assert oilbird.open(bag, rig=chain, topic=topic).rig.camera.fx == fx
 
 
 def test_the_command_from_simulation_to_localization(tmp_path):

@@ -30,7 +30,7 @@ _BEAMS, _BINS = 400, 3360
 # Oxford's form comes first because it has each beam's angle and time.
 _IMAGE_FOLDERS = [
     f"{parent}{name}"
-    for name in ("polar_oxford_form", "polar")
+    for name in ("polar_oxford_form", "oxford_form", "polar")
     for parent in ("sensor_data/radar/", "sensor_data/", "radar/", "")
 ]
 _OWN_FILES = ("sensor_data", "data_stamp.csv", "global_pose.csv", "xsens_imu.csv", "polar_oxford_form")

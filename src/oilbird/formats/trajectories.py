@@ -16,6 +16,8 @@ from oilbird.sensors import GnssTrack
 
 _T_DOWN_UP = np.diag([1.0, -1.0, -1.0, 1.0])
 """Between x forward, y right, z down and x forward, y left, z up; its own inverse."""
+_T_APPLANIX_VEHICLE = np.array([[0.0, -1, 0, 0], [1, 0, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]])
+"""Boreas's gps_post_process.csv follows a frame with x right and y forward."""
 _ROTATION_TOLERANCE = 0.02  # files are rounded, some to two decimals
 
 
@@ -90,8 +92,12 @@ def _boreas(table: Table) -> Trajectory:
     values = table.numbers(*_named(table, "easting", "northing", "altitude", "roll", "pitch", "heading"))
     # The SDK multiplies roll, pitch and yaw matrices that each turn the frame, not the point.
     poses = _poses(values[:, :3], _from_euler("XYZ", -values[:, 3:]))
-    upside_down = np.median(poses[:, 2, 2]) < 0  # the radar is; the lidar, in the same layout, is not
-    return _timed(table, _time_column(table), poses @ _T_DOWN_UP if upside_down else poses)
+    # Every sensor's file has this layout. The lidar and the camera, whose z is level, keep their own axes.
+    if np.median(poses[:, 2, 2]) < -0.5:
+        poses = poses @ _T_DOWN_UP
+    elif _named(table, "vel_east", "accelx", "latitude"):
+        poses = poses @ _T_APPLANIX_VEHICLE
+    return _timed(table, _time_column(table), poses)
 
 
 def _by_name(table: Table, position: list[int]) -> Trajectory:

@@ -1,6 +1,7 @@
 """An image topic of a bag, with the camera_info beside it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -22,12 +23,12 @@ IMAGE_TYPES = ("Image", "CompressedImage")
 # Each encoding's channels, and its conversion to grey. OpenCV names a mosaic after its second row.
 _ENCODINGS = {
     **dict.fromkeys(["mono8", "mono16", "8uc1", "16uc1"], (1, None)),
-    **dict.fromkeys(["bgr8", "bgr16", "8uc3"], (3, cv2.COLOR_BGR2GRAY)),
+    **dict.fromkeys(["bgr8", "bgr16", "8uc3", "16uc3"], (3, cv2.COLOR_BGR2GRAY)),
     **dict.fromkeys(["rgb8", "rgb16"], (3, cv2.COLOR_RGB2GRAY)),
     **dict.fromkeys(["yuv422", "uyvy"], (2, cv2.COLOR_YUV2GRAY_UYVY)),
     **dict.fromkeys(["yuv422_yuy2", "yuyv"], (2, cv2.COLOR_YUV2GRAY_YUY2)),
-    "bgra8": (4, cv2.COLOR_BGRA2GRAY),
-    "rgba8": (4, cv2.COLOR_RGBA2GRAY),
+    **dict.fromkeys(["bgra8", "bgra16", "8uc4", "16uc4"], (4, cv2.COLOR_BGRA2GRAY)),
+    **dict.fromkeys(["rgba8", "rgba16"], (4, cv2.COLOR_RGBA2GRAY)),
     **{
         f"bayer_{mosaic}{bits}": (1, getattr(cv2, f"COLOR_Bayer{mosaic[:1:-1].upper()}2GRAY"))
         for mosaic in ("rggb", "bggr", "gbrg", "grbg")
@@ -86,11 +87,21 @@ class BagFrames(FrameSource):
         try:
             size = info["width"], info["height"]
             if "rect" in self._topic.removeprefix(topic.rpartition("/")[0]):
-                return checked_camera(size, info["p"][[0, 5, 2, 6]], (), "")
-            return checked_camera(size, info["k"][[0, 4, 2, 5]], info["d"], info["distortion_model"])
+                camera = checked_camera(size, info["p"][[0, 5, 2, 6]], (), "")
+            else:
+                camera = checked_camera(size, info["k"][[0, 4, 2, 5]], info["d"], info["distortion_model"])
+            return _cropped(camera, info["roi"])
         except ValueError as error:
             self.notes.append(f"{topic} is left out: {error}.")
             return None
+
+
+def _cropped(camera: Camera, roi: Any) -> Camera:
+    """A calibration is for the whole sensor. A window that does not fit in it was calibrated as it is."""
+    left, top = roi.x_offset, roi.y_offset
+    if not (0 < roi.width <= camera.width - left and 0 < roi.height <= camera.height - top):
+        return camera
+    return replace(camera, width=roi.width, height=roi.height, cx=camera.cx - left, cy=camera.cy - top)
 
 
 def _grey(image: Any) -> Array:

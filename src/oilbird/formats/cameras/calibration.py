@@ -38,7 +38,8 @@ class StatedCamera(NamedTuple):
                 return cls(table, None)
             file = folder / table.calibration
         notes.append(f"The camera's calibration is {file}.")
-        return cls(table, read_calibration(file))
+        topics = (table.topic,) if table and table.topic else ()
+        return cls(table, read_calibration(file, request.topics + topics))
 
     def complete(self, own: Camera | None, size: tuple[int, int], path: Path, notes: list[str]) -> Camera:
         """`own` is what the recording says, and `size` the width and height of its images."""
@@ -76,10 +77,10 @@ def calibration_files(folder: Path) -> list[Path]:
     return sorted(file for file in files if _CALIBRATION.search(file.read_bytes()))
 
 
-def read_calibration(path: Path) -> Camera:
+def read_calibration(path: Path, topics: tuple[str, ...] = ()) -> Camera:
     """A camera_info file or message, OpenCV's own, Kalibr's camchain, or EuRoC's sensor.yaml."""
     with reading_calibration(path) as stated:
-        stated = {key.lower(): value for key, value in stated.get("cam0", stated).items()}
+        stated = {key.lower(): value for key, value in _in_chain(stated, topics).items()}
 
         def first(*keys: str) -> Any:
             value = stated[next((key for key in keys if key in stated), keys[0])]
@@ -96,6 +97,14 @@ def read_calibration(path: Path) -> Camera:
         return checked_camera(
             size, (fx, fy, cx, cy), np.ravel(distortion), stated.get("distortion_model", "")
         )
+
+
+def _in_chain(stated: dict[str, Any], topics: tuple[str, ...]) -> dict[str, Any]:
+    """The camera of a Kalibr chain that is on one of these topics, else its first. Other files hold one."""
+    cameras = [camera for camera in stated.values() if isinstance(camera, dict) and "rostopic" in camera]
+    by_topic = {camera["rostopic"].strip("/"): camera for camera in cameras}
+    names = (topic.strip("/").removesuffix("/compressed") for topic in topics)
+    return next((by_topic[name] for name in names if name in by_topic), stated.get("cam0", stated))
 
 
 def checked_camera(size: Any, intrinsics: Any, distortion: Any, model: str) -> Camera:

@@ -11,6 +11,7 @@ from oilbird.formats.folders import first_existing, note_absent
 from oilbird.formats.frames import IMAGE_SUFFIXES
 from oilbird.formats.recording import Recording, Request
 from oilbird.formats.table import read_table
+from oilbird.geometry import Array
 from oilbird.sensors import Camera
 
 _CAMERAS = ("image_0", "image_2", "image_1", "image_3")
@@ -37,7 +38,8 @@ def read(path: Path, request: Request) -> Recording:
     source.reference_file = first_existing(root, "poses.txt", f"../../poses/{root.name}.txt")
     source.reference_rows = numbers
     if (root / "calib.txt").is_file():
-        source.camera = _camera(root / "calib.txt", f"P{folder.name[-1]}", source.size)
+        key = f"P{folder.name[-1]}"
+        source.camera, source.T_reference_camera = _camera(root / "calib.txt", key, source.size)
     return CameraRecording(source, request)
 
 
@@ -49,10 +51,14 @@ def _image_folders(path: Path) -> list[Path]:
     return list(filter(None, folders))
 
 
-def _camera(path: Path, key: str, size: tuple[int, int]) -> Camera:
+def _camera(path: Path, key: str, size: tuple[int, int]) -> tuple[Camera, Array]:
+    """With its pose in the frame of camera 0, which the reference follows."""
     try:
         lines = (line.partition(":") for line in path.read_text(encoding="utf-8-sig").splitlines())
-        fx, _, cx, _, _, fy, cy, *_ = {name.strip(): values.split() for name, _, values in lines}[key]
-        return checked_camera(size, (fx, fy, cx, cy), (), "")
+        stated = {name.strip(): values.split() for name, _, values in lines}[key]
+        projection, T_first_camera = np.array(stated, float).reshape(3, 4), np.eye(4)
+        camera = checked_camera(size, projection.ravel()[[0, 5, 2, 6]], (), "")
+        T_first_camera[:3, 3] = -np.linalg.solve(projection[:, :3], projection[:, 3])
+        return camera, T_first_camera
     except (KeyError, ValueError) as error:
         raise InputError(f"{path} has no line '{key}:' with a projection matrix; restore it") from error

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -20,6 +20,8 @@ _DOPPLER = (
     *("radial_speed", "radial_velocity", "speed_radial", "v_r", "vr", "velocity", "v"),
 )
 _STRENGTH = ("rcs", "snr_db", "snr", "power", "amplitude", "intensity")
+_ALTOS = ("x", "y", "z", "h", "s", "v")
+"""Its driver borrows PCL's colour point: h is Doppler, s is RCS, and v only says which way a target moves."""
 
 
 @dataclass(frozen=True)
@@ -36,12 +38,20 @@ def column_names(columns: Array) -> Columns:
 
 def has_doppler(names: Iterable[str]) -> bool:
     names = tuple(names)
-    return bool(_find(names, *_DOPPLER) or (_find(names, "vx") and _find(names, "vy")))
+    return has_radial_doppler(names) or bool(_find(names, "vx") and _find(names, "vy"))
+
+
+def has_radial_doppler(names: Iterable[str]) -> bool:
+    return bool(_find(tuple(names), *_DOPPLER))
 
 
 def point_scan(time_ns: int, radar: str, columns: Columns, layout: PointLayout) -> PointScan:
     """A point that lacks a finite value in any column used is dropped from all of them."""
     names = tuple(columns)
+    if names == _ALTOS:
+        layout = replace(
+            layout, doppler_field=layout.doppler_field or "h", strength_field=layout.strength_field or "s"
+        )
 
     def column(*spellings: str) -> Array | None:
         name = _find(names, *spellings)

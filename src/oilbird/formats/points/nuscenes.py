@@ -16,7 +16,10 @@ from oilbird.formats.points.recording import Channel, PointRecording, PointSourc
 from oilbird.formats.recording import Recording, Request
 from oilbird.geometry import Array, Trajectory
 
-_VALID_STATES = (0x00, 0x04, 0x08, 0x09, 0x0A, 0x0B, 0x0C, 0x0F, 0x10, 0x11)
+_USABLE_STATES = {
+    "invalid_state": (0x00, 0x04, 0x08, 0x09, 0x0A, 0x0B, 0x0C, 0x0F, 0x10, 0x11),
+    "ambig_state": (2, 3, 4),  # 0 and 1 mark a Doppler that is invalid or ambiguous
+}
 _MEASURED = ("x", "y", "z", "vx", "vy", "rcs")
 
 
@@ -84,9 +87,8 @@ class _Scene(PointSource):
 
     def load(self, channel: Channel, row: int) -> Columns:
         columns = read_pcd(self._files[channel.topic][row])
-        valid = (
-            np.isin(columns["invalid_state"], _VALID_STATES) if "invalid_state" in columns else slice(None)
-        )
+        tests = [np.isin(columns[name], states) for name, states in _USABLE_STATES.items() if name in columns]
+        valid = np.all(tests, axis=0) if tests else slice(None)
         return {name: values[valid] for name, values in columns.items() if name in _MEASURED}
 
     def imu(self) -> ImuLog | None:

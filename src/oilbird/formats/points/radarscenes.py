@@ -15,6 +15,13 @@ from oilbird.geometry import Trajectory, se2
 
 TABLE = "radar_data.h5"
 _MEASURED = {"range_sc": "range", "azimuth_sc": "azimuth", "vr": "doppler", "rcs": "rcs"}
+# x, y and yaw, as the SDK assumes them where there is no sensors.json.
+_MOUNTS = {
+    "radar_1": (3.663, -0.873, -1.48418552),
+    "radar_2": (3.86, -0.7, -0.436185662),
+    "radar_3": (3.86, 0.7, 0.436),
+    "radar_4": (3.663, 0.873, 1.484),
+}
 _BLOCK_ROWS = 32768
 
 
@@ -55,15 +62,17 @@ class _Sequence(PointSource):
         rows = np.array(
             sorted([int(t), s["sensor_id"], *s["radar_indices"]] for t, s in scenes.items()), np.int64
         )
-        sensors = first_existing(path, "sensors.json", "../sensors.json")
-        mounts = json.loads(sensors.read_bytes()) if sensors else {}
+        mounts = _MOUNTS
+        if sensors := first_existing(path, "sensors.json", "../sensors.json"):
+            stated = json.loads(sensors.read_bytes())
+            mounts = {name: (m["x"], m["y"], m["yaw"]) for name, m in stated.items() if "radar" in name}
+        else:
+            self.notes.append("There is no sensors.json, so the mounts are those of the data set's car.")
         self.channels, self._spans = [], {}
         for sensor in np.unique(rows[:, 1]):
             name, own = f"radar_{sensor}", rows[rows[:, 1] == sensor]
-            mount = np.array([mounts[name][key] for key in ("x", "y", "yaw")]) if name in mounts else None
-            self.channels.append(
-                Channel(name, own[:, 0] * 1000, None if mount is None else se2.as_matrix(mount))
-            )
+            mount = se2.as_matrix(np.array(mounts[name])) if name in mounts else None
+            self.channels.append(Channel(name, own[:, 0] * 1000, mount))
             self._spans[name] = own[:, 2:].tolist()
 
     def load(self, channel: Channel, row: int) -> Columns:

@@ -2,6 +2,7 @@
 
 import re
 import struct
+import weakref
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
@@ -53,6 +54,11 @@ def typestore(ros1: bool) -> Any:
     return store
 
 
+def _close_all(readers: list[Any]) -> None:
+    while readers:
+        readers.pop().close()
+
+
 class Bag:
     def __init__(self, path: Path) -> None:
         self.path, self._parts = path, bag_parts(path)
@@ -64,6 +70,9 @@ class Bag:
         """The type of each topic that has messages, without its package."""
         self.counts: Counter[str] = Counter()
         self._full_types: dict[str, str] = {}
+        self._unpacked: list[Any] = []
+        """Idle readers of a bag compressed by file, which rosbags unpacks whole each time it is opened."""
+        weakref.finalize(self, _close_all, self._unpacked)
         for part in self._parts:
             with self._opened(part) as reader:
                 for connection in (each for each in reader.connections if each.msgcount):
@@ -107,8 +116,18 @@ class Bag:
         from rosbags import rosbag1, rosbag2
 
         try:
-            with (rosbag1.Reader if self.ros1 else rosbag2.Reader)(part) as reader:
+            if self._unpacked:
+                reader = self._unpacked.pop()
+            else:
+                reader = (rosbag1.Reader if self.ros1 else rosbag2.Reader)(part)
+                reader.open()
+            try:
                 yield reader
+            finally:
+                if not self.ros1 and reader.compression_mode == "file":
+                    self._unpacked.append(reader)
+                else:
+                    reader.close()
         except Exception as error:  # likewise, from the container and from each decompressor
             remedy = "rosbag reindex" if self.ros1 else "ros2 bag reindex` or `mcap recover"
             cause = " ".join(str(error).split()).rstrip(".") or type(error).__name__

@@ -3,6 +3,8 @@
 from array import array
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +14,7 @@ from oilbird.formats.cameras.bag import BagFrames, image_topics
 from oilbird.formats.cameras.calibration import YAML_SUFFIXES
 from oilbird.formats.cameras.recording import CameraRecording
 from oilbird.formats.logs import ImuLog, first_of_each_stamp, in_order, track_from_fixes
-from oilbird.formats.points.columns import Columns, has_doppler
+from oilbird.formats.points.columns import Columns, has_doppler, has_radial_doppler
 from oilbird.formats.points.recording import Channel, PointRecording, PointSource, sample_rows
 from oilbird.formats.recording import Recording, Request
 from oilbird.formats.rig_file import stated_rig
@@ -57,7 +59,7 @@ def _has_radar(bag: Bag, request: Request) -> bool:
 def _first_look(bag: Bag, topic: str) -> tuple[str, list[str], str]:
     """The frame, the fields, and why there are none."""
     frame, fields, problem = "", list[str](), "it is empty"
-    for _, message in zip(range(LOOK_AT), bag.messages([topic]), strict=False):
+    for message in islice(bag.messages([topic]), LOOK_AT):
         try:
             cloud = bag.decode(message)
             frame, columns = cloud.header.frame_id, cloud_columns(cloud)
@@ -68,6 +70,17 @@ def _first_look(bag: Bag, topic: str) -> tuple[str, list[str], str]:
         if any(map(len, columns.values())):
             break
     return frame, fields, problem
+
+
+def _has_gyro(bag: Bag, topic: str) -> bool:
+    """An accelerometer alone is published as an IMU too, with -1 for the covariance of its rates."""
+    for message in islice(bag.messages([topic]), LOOK_AT):
+        with suppress(InputError):
+            imu = bag.decode(message)
+            rate = imu.angular_velocity
+            if imu.angular_velocity_covariance[0] != -1 and any((rate.x, rate.y, rate.z)):
+                return True
+    return False
 
 
 class BagSource(PointSource):
@@ -168,10 +181,15 @@ class BagSource(PointSource):
         tables = self.stated.radar.values()
         asked = {topic.strip("/") for topic in (*self.request.topics, *(t.topic or "" for t in tables))}
         own_fields = {table.doppler_field for table in tables}
+        looks = {topic: _first_look(self._bag, topic) for topic in self._bag.topics(*CLOUD_TYPES)}
+        measuring = {frame for frame, fields, _ in looks.values() if has_radial_doppler(fields)}
         frames, others = {}, []
-        for topic in self._bag.topics(*CLOUD_TYPES):
-            frame, fields, problem = _first_look(self._bag, topic)
-            if has_doppler(fields) or topic.strip("/") in asked or own_fields.intersection(fields):
+        for topic, (frame, fields, problem) in looks.items():
+            if has_radial_doppler(fields) or topic.strip("/") in asked or own_fields.intersection(fields):
+                frames[topic] = frame
+            elif has_doppler(fields) and frame in measuring:  # the ARS548's move relative to the ground
+                self.notes.append(f"{topic} is left out, as it seems to hold a radar's tracked objects.")
+            elif has_doppler(fields):
                 frames[topic] = frame
             else:
                 others.append(
@@ -198,9 +216,10 @@ class BagSource(PointSource):
                 if topic.strip("/") == wanted.strip("/"):
                     return topic
             raise InputError(f"{self.path} has no IMU on {wanted}; it has {', '.join(topics) or 'none'}")
-        chosen = max(topics, key=self._bag.counts.__getitem__, default=None)
-        if len(topics) > 1:
-            self.notes.append(f"Of the IMUs {', '.join(topics)}, the fastest is used: {chosen}.")
+        if len(topics) < 2:
+            return next(iter(topics), None)
+        chosen = max(topics, key=lambda topic: (_has_gyro(self._bag, topic), self._bag.counts[topic]))
+        self.notes.append(f"Of the IMUs {', '.join(topics)}, the fastest gyro is used: {chosen}.")
         return chosen
 
     def _index(self, radars: list[str]) -> None:

@@ -87,6 +87,8 @@ def _command_tables(text: str) -> Tables:
             table = dict(zip(names, map(float, values[: len(names)]), strict=True))
         except ValueError:
             raise InputError(f"line {number}: {command} needs {len(names)} plain numbers") from None
+        if command == "chirpCfg":
+            table["startFreqVar_MHz"] /= 1e6  # the command takes Hz
         tables.setdefault(command, []).append(table)
     return tables
 

@@ -22,10 +22,10 @@ _POINTS, _SIDE_INFO = 1, 7
 _CHUNK = 2**16
 _LONGEST_MESSAGE = 2**20
 _FARTHEST_M = 1000.0
+_CLOCK_HZ = 200e6  # SDK 3 stamps frames on the ARM core of every chip, the xWR16xx included
 
 
 class Message(NamedTuple):
-    platform: int
     number: int
     cycles: int
     points: Array
@@ -38,11 +38,11 @@ class UartLog:
 
     def __init__(self, path: StrPath, frame_period_s: float | None = None) -> None:
         self.path, self.notes = Path(path), []
-        found = [message and message[:3] for message in read_messages(self._chunks())]
-        headers = np.array([header for header in found if header], np.int64).reshape(-1, 3)
+        found = [message and message[:2] for message in read_messages(self._chunks())]
+        headers = np.array([header for header in found if header], np.int64).reshape(-1, 2)
         if not len(headers):
             raise InputError(f"{path}: none of its {len(found)} messages holds points of TI's SDK 3 demo")
-        steps, cycles_per_frame = _frame_steps(headers[:, 1], headers[:, 2])
+        steps, cycles_per_frame = _frame_steps(*headers.T)
         self.numbers = np.concatenate([[0], np.cumsum(steps)])
         self.damaged = len(found) - len(headers)
         self.lost = int(self.numbers[-1]) + 1 - len(headers)
@@ -52,8 +52,7 @@ class UartLog:
         if frame_period_s is None:
             if len(steps) and not cycles_per_frame:
                 raise InputError(f"{path} has no usable clock; give the frame period with --chirp CFG")
-            # The xWR16xx stamps frames on its DSP, and later chips on their ARM core.
-            frame_period_s = cycles_per_frame / (600e6 if headers[-1, 0] & 0xFFFF == 0x1642 else 200e6)
+            frame_period_s = cycles_per_frame / _CLOCK_HZ
             self.notes.append(
                 f"The chip's cycle counter gives a frame period of {1e3 * frame_period_s:.2f} ms."
             )
@@ -110,7 +109,7 @@ def read_messages(chunks: Iterable[bytes]) -> Iterator[Message | None]:
 def _parse(data: bytes) -> Message | None:
     if len(data) < _HEADER.size:
         return None
-    _, _, length, platform, number, cycles, count, record_count, _ = _HEADER.unpack_from(data)
+    _, _, length, _, number, cycles, count, record_count, _ = _HEADER.unpack_from(data)
     data += b"\0"  # some loggers drop each message's last byte, which is never part of a point
     if length > len(data):
         return None
@@ -128,7 +127,7 @@ def _parse(data: bytes) -> Message | None:
     if not (abs(points) < _FARTHEST_M).all() or (side_info is not None and len(side_info) != 4 * len(points)):
         return None
     snr_db = None if side_info is None else np.frombuffer(side_info, "<i2")[::2] / 10
-    return Message(platform, number, cycles, points, snr_db)
+    return Message(number, cycles, points, snr_db)
 
 
 def _frame_steps(numbers: Array, cycles: Array) -> tuple[Array, float]:
