@@ -29,9 +29,8 @@ def main(copies=24):
         for workers in "12":
             seconds[workers] = timed(*drives, "-o", folder / workers, "--workers", workers)
             print(f"{copies} drives, {workers} worker(s): {seconds[workers]:.1f} s", flush=True)
-        print(
-            f"gain {seconds['1'] / seconds['2']:.2f}; again, unchanged: {timed(*drives, '-o', folder / '2'):.1f} s"
-        )
+        again = timed(*drives, "-o", folder / "2")
+        print(f"gain {seconds['1'] / seconds['2']:.2f}; again, unchanged: {again:.1f} s")
         megabytes = sum(path.stat().st_size for path in (folder / "2").rglob("*")) / 1e6
         print(f"{megabytes / len(drives):.1f} MB of results a drive")
 

@@ -109,6 +109,22 @@ def test_the_local_cluster_is_private_and_outlives_a_job_that_kills_workers():
     assert (results[2], results[3]) == (3, 2)
 
 
+def test_a_lost_scheduler_fails_only_what_is_left(monkeypatch):
+    monkeypatch.setattr("oilbird.workflows.cluster.CONNECT_WITHIN_S", 1)
+    options = {"processes": False, "host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
+    with (
+        distributed.LocalCluster(n_workers=1, threads_per_worker=1, **options) as local,
+        cluster(local.scheduler_address, 0) as client,
+    ):
+        results = spread(client, abs, range(-9, 0))
+        first = next(results)
+        local.close()
+        rest = dict(results)
+    assert first[1] == 9 - first[0]
+    assert len(rest) == 8
+    assert isinstance(rest[8], ConnectionError)
+
+
 def test_other_peoples_folders_and_bad_settings_are_refused_at_once(drives, tmp_path, capsys):
     (tmp_path / "thesis.tex").write_text("loops = 7")
     for flags, cause in [

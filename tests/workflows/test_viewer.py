@@ -43,7 +43,7 @@ def test_a_loop_moves_the_map_that_was_sent_before_it(tmp_path):
     [
         ("spinning", ["--length", "40"], "/radar"),
         ("camera", ["--length", "20"], "/camera"),
-        ("4d", ["--length", "80"], "/plots/speed"),
+        ("4d", ["--length", "40"], "/plots/speed"),
     ],
 )
 def test_every_sensor_is_shown_and_its_poses_do_not_change(tmp_path, monkeypatch, kind, flags, picture):

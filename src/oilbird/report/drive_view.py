@@ -45,7 +45,8 @@ class DriveViewer:
         if estimate is None:
             return
         if isinstance(self._estimator, Slam):
-            self.show_outline(self._estimator.outline())
+            if len((outline := self._estimator.outline()).submaps) > len(self._T_world_submap):
+                self._show_outline(outline)
         elif self._status is None:
             self._show_prior(self._estimator.map)
         elif sum(map(len, self._tail)) >= PATH_PIECE:
@@ -56,10 +57,13 @@ class DriveViewer:
             self._canvas.say(self._status.value, LEVELS.get(self._status, "WARN"))
             self._tail += [[]] * (self._status is Status.LOST)
 
-    def show_outline(self, outline: Outline) -> None:
+    def finish(self) -> None:
+        """End the drive, and show its map with hindsight."""
+        if isinstance(slam := self._estimator, Slam) and (map_ := slam.finish().map).submaps:
+            self._show_outline(slam.outline()._replace(T_world_submap=map_.T_world_submap))
+
+    def _show_outline(self, outline: Outline) -> None:
         known, poses = len(self._T_world_submap), outline.T_world_submap
-        if len(outline.submaps) == known:
-            return
         for node in range(known, len(outline.submaps)):
             self._show_submap(node, outline.submaps[node], poses[node])
             T_submap_odom = np.linalg.inv(outline.T_odom_submap[node])

@@ -58,10 +58,11 @@ class Slam:
         self._T_world_odom = np.eye(4)
         self._gnss: GnssTrack | None = None
         self._solution: Solution | None = None
+        self._finished = False
 
     def add(self, measurement: Measurement) -> Estimate | None:
         """The pose at a scan, or None for a measurement that is not one."""
-        self._solution = None
+        self._solution, self._finished = None, False
         estimate = self._front.add(measurement)
         if estimate is None:
             return None
@@ -75,7 +76,9 @@ class Slam:
 
     def finish(self, gnss: GnssTrack | None = None) -> Solution:
         """End the drive. With a GNSS track, the world frame becomes east, north and up."""
-        self._front.finish()
+        if not self._finished:
+            self._front.finish()
+        self._finished = True
         for submap in self._front.take_submaps():
             self._add_submap(submap)
         self._gnss, self._solution = gnss, None

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count, product
@@ -53,6 +54,8 @@ def batch(
         cluster(scheduler, min(workers or _cores(), len(jobs))) as client,
         progress_bar("Runs", len(jobs), progress) as advance,
     ):
+        if progress and not client.nthreads():
+            print(f"Waiting for workers to join {scheduler}.", file=sys.stderr)
         for number, result in spread(client, attempt, jobs):
             outcomes[number] = result if isinstance(result, Outcome) else _crash(result)
             advance()
@@ -124,10 +127,11 @@ def _name(names: dict[str, str], path: str, wish: str) -> str:
 
 
 def _crash(error: Exception) -> Outcome:
-    killed = type(error).__name__ == "KilledWorker"
-    return Outcome(
-        "failed", error="it killed each worker that tried it; memory may be short" if killed else repr(error)
-    )
+    from distributed import KilledWorker
+
+    if isinstance(error, KilledWorker):
+        return Outcome("failed", error="it killed each worker that tried it; memory may be short")
+    return Outcome("failed", error=f"{type(error).__name__}: {error}")
 
 
 def _row(job: Job, outcome: Outcome) -> dict[str, Any]:

@@ -1,11 +1,13 @@
 """Independent jobs on Dask."""
 
 import logging
+import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
+from unittest.mock import patch
 
 from oilbird.errors import InputError
 
@@ -16,6 +18,7 @@ CONNECT_WITHIN_S = 10
 @contextmanager
 def cluster(scheduler: str | None, workers: int) -> Iterator[Any]:
     """A client of that scheduler, or else of worker processes on this computer."""
+    import dask
     from distributed import Client, LocalCluster
 
     if scheduler:
@@ -26,7 +29,10 @@ def cluster(scheduler: str | None, workers: int) -> Iterator[Any]:
         with client:
             yield client
         return
+    # Dask has its workers hand memory back at every chance, which costs a run a third more time.
     with (
+        dask.config.set({"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None}),
+        patch.dict(os.environ),  # Dask leaves its workers' variables in ours
         LocalCluster(
             n_workers=workers,
             threads_per_worker=1,
@@ -42,9 +48,21 @@ def cluster(scheduler: str | None, workers: int) -> Iterator[Any]:
 
 
 def spread(client: Any, function: Callable[[Job], Any], jobs: Sequence[Job]) -> Iterator[tuple[int, Any]]:
-    """Each job's number with its result or its exception, as they finish.
+    """Each job's number with its result or its exception, as they finish."""
+    from distributed.client import ClosedClientError
 
-    Dask blames a worker's death on every job that it was given. So few are handed out at a time, and one
+    unfinished = set(range(len(jobs)))
+    try:
+        for number, result in _results(client, function, jobs):
+            unfinished.remove(number)
+            yield number, result
+    except (OSError, ClosedClientError):
+        for number in unfinished:
+            yield number, ConnectionError("the scheduler was lost")
+
+
+def _results(client: Any, function: Callable[[Job], Any], jobs: Sequence[Job]) -> Iterator[tuple[int, Any]]:
+    """Dask blames a worker's death on every job that it was given. So few are handed out at a time, and one
     that is blamed gets another chance alone.
     """
     from distributed import KilledWorker

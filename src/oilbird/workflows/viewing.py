@@ -59,4 +59,6 @@ def drive_view(
         config.visualize, config.rrd, folder, recording.notes, pictures_of(rig), not rig.radars
     ) as opened:
         assert opened
-        yield DriveViewer(opened, estimator).show
+        viewer = DriveViewer(opened, estimator)
+        yield viewer.show
+        viewer.finish()
