@@ -1,6 +1,6 @@
 """The figures of docs/imagine.md.
 
-    python benchmarks/imagine.py simulated [--seconds 3600] [--work DIR]
+    python benchmarks/imagine.py simulated [--seconds 3600 --steps 15000] [--work DIR]
     python benchmarks/imagine.py clips LARGER [--work DIR]
     python benchmarks/imagine.py speed
     python benchmarks/imagine.py gpu [--device cuda] [--steps 1500]
@@ -45,7 +45,7 @@ def simulated(arguments):
         if not folder.exists():
             write_scenes(scenes, folder)
     model = work / f"model_{arguments.seconds}"
-    trained([seen], model)
+    trained([seen], model, steps=arguments.steps)
     network = load_network(model, Description.read(model, ["imagine"]), ImagineNet)
 
     source, numbers = open_pairs(work / "unseen", Config()), range(0, len(unseen), 7)
@@ -209,9 +209,9 @@ def gpu(arguments):
     torch.manual_seed(0)
     task = ImagineTask([training], [held], preset)
     with worker_on(arguments.device) as worker:
-        trainer, start = Trainer(task, worker, arguments.steps, 0), perf_counter()
+        trainer, start = Trainer(task, worker, arguments.steps or 1500, 0), perf_counter()
         for _ in trainer.fit(None, "", bool):
-            if (step := len(trainer.history)) % max(arguments.steps // 15, 1) == 0:
+            if (step := len(trainer.history)) % max(trainer.steps // 15, 1) == 0:
                 losses = {name: round(v, 3) for name, v in trainer.history[-1].items() if np.isfinite(v)}
                 print(f"step {step}, {perf_counter() - start:.0f} s: {losses}", flush=True)
     if worker.device.type == "cuda":
@@ -236,7 +236,7 @@ if __name__ == "__main__":
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--preset", default="paper")
     parser.add_argument("--pairs", type=int, default=1000)
-    parser.add_argument("--steps", type=int, default=1500)
+    parser.add_argument("--steps", type=int)
     given = parser.parse_args()
     cv2.setNumThreads(1)
     with TemporaryDirectory() as scratch:

@@ -94,7 +94,7 @@ def scene(random: np.random.Generator) -> list[RoadUser]:
 
 
 def _road_user(kind: Kind, random: np.random.Generator) -> RoadUser:
-    """One that stays in the camera's view for the whole scene."""
+    """One whose middle stays in the camera's view for the whole scene."""
     nearest, farthest = _RANGES_M[kind]
     spots = random.uniform(-0.5, 0.5, (_CAR_SCATTERERS, 3))
     each = np.arange(_CAR_SCATTERERS)

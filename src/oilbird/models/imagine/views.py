@@ -17,7 +17,8 @@ from oilbird.models.layers import device_of
 SWEEP_TEMPERATURES, SWEEP_TOP_KS = (0.5, 1.0, 1.5, 2.5), (1, 5, 25, None)
 _CACHE_VALUES = 2**23  # the keys and values of one batch
 _PLAIN = 60.0  # grey levels from the backdrop, past which a pixel plainly shows something else
-_OUTLINE_WEIGHT, _STEADY_WEIGHT = 3.0, 1.0
+_OUTLINE_WEIGHT, _STEADY_WEIGHT = 3.0, 3.0
+_LINGER = 0.7  # the last frame's share in a temporal view
 
 
 class View(NamedTuple):
@@ -55,23 +56,24 @@ class Imaginer:
             )
             drawn = draw(network.transformer.predictor(self._tables, seen, count), noise, self._sampling)
             for tokens in drawn.split(count):
-                samples = network.camera.decode(tokens)
-                offsets = (samples - samples.mean(0)).square()
-                best = self._most_typical(samples, offsets)
-                uncertainty = offsets.mean(0).mean(-1).sqrt()
-                yield View(as_bytes(samples[best]), uncertainty.cpu().numpy(), tokens[best].cpu().numpy())
+                yield self._view(tokens)
 
-    def _most_typical(self, samples: Tensor, offsets: Tensor) -> int:
-        """Outlines count apart from colours, or leaving out a thing of unknown colour would pay."""
+    def _view(self, tokens: Tensor) -> View:
+        samples = self._network.camera.decode(tokens)
+        mean = samples.mean(0)
+        variance = (samples - mean).square().mean(0)
+        # Outlines count apart from colours, or it would pay to leave out a thing of unknown colour.
         outlines = (samples - self._network.camera.backdrop).abs().amax(-1).clamp(max=_PLAIN)
-        costs = offsets.flatten(1).mean(1) + _OUTLINE_WEIGHT * (outlines - outlines.mean(0)).square().mean(
-            (1, 2)
-        )
-        if self._sampling.temporal and self._previous is not None:
-            costs += _STEADY_WEIGHT * (samples - self._previous).square().flatten(1).mean(1)
-        best = int(costs.argmin())
-        self._previous = samples[best]
-        return best
+        costs = _distances(samples, mean) + _OUTLINE_WEIGHT * _distances(outlines, outlines.mean(0))
+        if self._previous is None:
+            picture = samples[best := costs.argmin()]
+        else:
+            # The last frame lingers only as far as the samples allow it, so what has gone leaves no trail.
+            allowed = self._previous.clamp(mean - variance.sqrt(), mean + variance.sqrt())
+            best = (costs + _STEADY_WEIGHT * _distances(samples, allowed)).argmin()
+            picture = samples[best].lerp(allowed, _LINGER)
+        self._previous = picture if self._sampling.temporal else None
+        return View(as_bytes(picture), variance.mean(-1).sqrt().cpu().numpy(), tokens[best].cpu().numpy())
 
     def _noise(self) -> Tensor:
         shape = self._sampling.samples, self._network.transformer.length, self._network.categories
@@ -115,7 +117,8 @@ def insight(network: ImagineNet, radar: Array, camera: Array | None, view: View,
 
     order = np.arange(side**2).reshape(side, side).repeat(patch, 0).repeat(patch, 1)[..., None]
     counts = np.linspace(0, side**2, 11)[1:].round().astype(int).tolist()
-    steps = {count: np.where(order < count, view.picture, np.uint8(60)) for count in counts}
+    whole = as_bytes(network.camera.decode(imagined)[0])
+    steps = {count: np.where(order < count, whole, np.uint8(60)) for count in counts}
 
     sweep = {}
     for heat in SWEEP_TEMPERATURES:
@@ -123,6 +126,10 @@ def insight(network: ImagineNet, radar: Array, camera: Array | None, view: View,
             sampling = Sampling(temperature=heat, top_k=top_k, top_p=1, samples=1, seed=seed)
             sweep[heat, top_k] = next(Imaginer(network, sampling).imagine(radar[None])).picture
     return Insight(coded, view.tokens.reshape(side, side), torch.cat(attention).cpu().numpy(), steps, sweep)
+
+
+def _distances(samples: Tensor, other: Tensor) -> Tensor:
+    return (samples - other).square().flatten(1).mean(1)
 
 
 def as_bytes(pictures: Tensor) -> Array:
