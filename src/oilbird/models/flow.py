@@ -24,7 +24,8 @@ class Prediction(NamedTuple):
     turn: Tensor
     shift: Tensor
     """(B, 3) each: what carries a standing point into the other scan's frame."""
-    pace: Tensor
+    extra: Tensor
+    """The part of the shift that the matches added to the Doppler's."""
     motion: Motion
     velocities: Tensor
     """(B, Q, 3) over the ground, of a point if it is part of something that moves."""
@@ -35,9 +36,10 @@ class Prediction(NamedTuple):
     roughness: Tensor
     """How much the velocities of close neighbours differ."""
 
-    def carried(self, points: Tensor, travel: Tensor, pace: Tensor) -> Tensor:
-        """Where points lie in the other scan's frame, after a `travel` of their own."""
-        return turned(pace * self.turn, points + pace[..., None] * travel) + (pace * self.shift)[:, None]
+    def carried(self, points: Tensor, dt: Tensor) -> Tensor:
+        """Where the points lie in the other scan's frame. Clutter goes with the standing world."""
+        travel = self.velocities * dt[..., None] * (self.chances[..., 1:2] > 0.5)
+        return turned(self.turn, points + travel) + self.shift[:, None]
 
 
 class _Bodies(NamedTuple):
@@ -75,7 +77,7 @@ class FlowNet(nn.Module):
         self.noise = nn.Parameter(torch.tensor(NOISE).log().repeat(sensors, 1))
         self.coarse_edges, self.coarse = _Edges(8, width, 1), _head(width + 4, width, width + 3)
         self.costs, self.trust = _Edges(6, width, 1), _head(2 * width, width, 1)
-        self.alignment, self.motion_model = Alignment(), MotionModel()
+        self.alignment, self.motion_model = Alignment(sensors), MotionModel()
         self.match_widths = nn.Parameter(torch.full((3,), 0.5))
         self.fine_edges, self.fine = _Edges(8, width, 2), _head(2 * width + 2, width, width + 2)
         self.sponsor_edges, self.clutter = _Edges(5, width, 3), nn.Linear(width, 2)
@@ -106,17 +108,17 @@ class FlowNet(nn.Module):
         warped = turned(turn, source.points + _travel(bodies.velocities, dt)) + shift[:, None]
         volume, costs = self._cost_volume(source, speeds, target, target.own_speed(later), warped.detach())
         weights = standing.detach() * self.trust(torch.cat([bodies.features, costs], -1))[..., 0].sigmoid()
-        turn, pace, support = self.alignment(source, volume, weights, turn, shift)
-        motion = self.motion_model(before, velocity, -turn / (pace * dt), support)
+        turn, extra, quality = self.alignment(source, volume, weights, turn, shift, sensor)
+        motion = self.motion_model(before, velocity, -turn / dt, quality)
 
         # With the radar's motion known, they also refine each neighbourhood's.
-        warped = turned(turn, source.points + _travel(bodies.velocities, pace * dt)) + (pace * shift)[:, None]
+        warped = turned(turn, source.points + _travel(bodies.velocities, dt)) + (shift + extra)[:, None]
         offsets, matched = volume.match(source, warped.detach(), self.match_widths.exp())
         bodies, roughness = self._fine_bodies(source, near, speeds, bodies, offsets[..., 1] / dt, matched)
 
         turn = -dt * motion.rate
         answers = self._explain(asked, source, bodies, velocity, noise)
-        return Prediction(turn, _shift(turn, velocity, later, dt), pace.detach(), motion, *answers, roughness)
+        return Prediction(turn, _shift(turn, velocity, later, dt) + extra, extra, motion, *answers, roughness)
 
     def _coarse_bodies(
         self, cloud: Cloud, near: Tensor, speeds: Tensor, misfits: Tensor

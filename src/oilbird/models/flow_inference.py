@@ -54,8 +54,7 @@ class FlowEstimator:
         dt, own = source.points.new_tensor([[dt_s]]), torch.zeros(1, dtype=torch.long, device=self._device)
         found = self._network(source, target, asked, dt, self._motion or Motion.unknown(dt), own)
         self._motion = found.motion
-        travel = found.velocities * dt_s * (found.chances[..., 1:2] > 0.5)
-        flow = found.carried(asked.points, travel, torch.ones_like(dt)) - asked.points
+        flow = found.carried(asked.points, dt) - asked.points
         pose = se3.from_vector(torch.cat([found.shift[0], found.turn[0]]).cpu().numpy().astype(float))
         flow, standing = (each[0, : len(scan)].cpu().numpy() for each in (flow, found.chances[..., 0]))
         return SceneFlow(flow, standing.astype(np.float64), pose, dt_s)

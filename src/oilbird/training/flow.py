@@ -65,7 +65,8 @@ class FlowTask:
             motion, shares = found.motion, hidden.valid / hidden.valid.sum()
             steps.append(
                 {
-                    "Doppler": (shares * found.surprise).sum() + SURPRISE_FLOOR,
+                    "Doppler": (shares * (found.surprise + _off_doppler(found, hidden))).sum()
+                    + SURPRISE_FLOOR,
                     "Chamfer": (shares * chamfer(found, hidden, target, dt)).sum(),
                     "smoothness": SMOOTHNESS * found.roughness,
                     "odometry": ODOMETRY * _odometry_error(found, hidden, batch["odometry"][step]),
@@ -79,11 +80,15 @@ class FlowTask:
 
 def chamfer(found: Prediction, cloud: Cloud, target: Cloud, dt: Tensor) -> Tensor:
     """(B, Q) from each carried point to the nearest of the target, robustly and in units of its noise."""
-    travel = found.velocities * dt[..., None] * (found.chances[..., 1:2] > 0.5)
-    carried = found.carried(cloud.points, travel, found.pace)
+    carried = found.carried(cloud.points, dt)
     rows = nearest(places(carried), places(target.points), 6)
     offsets = cloud.in_polar_axes(take(target.points, rows) - carried[:, :, None]) / cloud.spread()
     return offsets.square().sum(-1).amin(-1).log1p() * (1 - found.chances[..., 2].detach())
+
+
+def _off_doppler(found: Prediction, cloud: Cloud) -> Tensor:
+    """(B, Q) a range changes as its Doppler says, so the matches must not pull the flow far from that."""
+    return ((cloud.radial * found.extra[:, None]).sum(-1) / cloud.spread()[..., 0, 0]).square() / 2
 
 
 def _odometry_error(found: Prediction, cloud: Cloud, odometry: Tensor) -> Tensor:

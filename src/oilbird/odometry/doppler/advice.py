@@ -8,7 +8,7 @@ from oilbird.geometry import Array, se3
 from oilbird.odometry.doppler.state import RATE, observe
 
 AGREED_SHARE = 0.7  # of the points that the advice calls standing, which the filter's gate must pass
-MATCH_SIGMAS = 3.0  # a turn from two scans errs by this many bearing errors, over the root of its points
+MATCH_SIGMAS = 6.0  # bearing errors over the root of the points; wide, as the map sees the same points
 
 
 class Advice(Protocol):
