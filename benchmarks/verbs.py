@@ -8,16 +8,13 @@ The inputs are simulated into FOLDER, and kept there. They take about 4 GB.
 import os
 import subprocess
 import sys
-from contextlib import chdir, redirect_stderr, redirect_stdout
-from io import StringIO
+from contextlib import chdir
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from time import perf_counter, process_time
+from time import perf_counter
 
 import common  # noqa: F401
 import matplotlib
-
-from oilbird.cli import main
 
 COMMAND = Path(sys.executable).with_name("oilbird")
 WORLD = "--town 31 --seed 31 --route wander"
@@ -48,6 +45,17 @@ JOBS = {  # its input, and its arguments
 }
 
 
+TWICE = """
+import os, sys, tempfile, time
+from oilbird.cli import main
+for _ in range(2):
+    with tempfile.TemporaryDirectory() as os.environ["XDG_CACHE_HOME"]:
+        start = time.process_time()
+        main(sys.argv[1:])
+print(round(time.process_time() - start, 2))
+"""
+
+
 def as_command(arguments):
     """With an empty cache of descriptors, or a second run would skip its work."""
     start = perf_counter()
@@ -60,11 +68,9 @@ def as_command(arguments):
 
 
 def as_call(arguments):
-    with redirect_stdout(StringIO()), redirect_stderr(StringIO()):
-        main(arguments)
-        start = process_time()
-        main(arguments)
-    return f"{process_time() - start:.2f} s of CPU"
+    """In a process of its own, as a child's peak memory starts from its parent's."""
+    job = subprocess.run([sys.executable, "-c", TWICE, *arguments], capture_output=True, text=True)
+    return f"{job.stdout.splitlines()[-1]} s of CPU"
 
 
 def measure(folder, names):

@@ -40,15 +40,20 @@ def last_number(image: Path) -> str:
     return "".join(_NUMBER.findall(image.stem)[-1:])
 
 
-def read_grey(path: Path) -> Array:
-    """(rows, columns) uint8 or uint16."""
+def read_grey(path: Path, one_of_many: bool = False) -> Array:
+    """(rows, columns) uint8 or uint16. For many images, a faster decoder is worth loading."""
     import cv2
 
     try:
         content = path.read_bytes()
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}") from error
-    _check(path, content)
+    data = _image_data(path, content)
+    if one_of_many:
+        from oilbird.formats.png_fast import decode_differences
+
+        if (image := decode_differences(content[len(_START) : 32], data)) is not None:
+            return image
     image = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
     if image is None:
         raise InputError(f"{path} is damaged")
@@ -59,17 +64,20 @@ def read_grey(path: Path) -> Array:
     return image[..., 0]
 
 
-def _check(path: Path, content: bytes) -> None:
+def _image_data(path: Path, content: bytes) -> bytes:
     """Find damage before libpng does, because it complains on stderr."""
     if not content.startswith(_START):
         raise InputError(f"{path} is not a PNG image")
-    view, start = memoryview(content), 8
+    view, start, parts = memoryview(content), 8, []
     while (end := start + 8 + int.from_bytes(view[start : start + 4])) + 4 <= len(view):
         if zlib.crc32(view[start + 4 : end]) != int.from_bytes(view[end : end + 4]):
             raise InputError(f"{path} is damaged")
         if view[start + 4 : start + 8] == b"IEND":
             break
+        if view[start + 4 : start + 8] == b"IDAT":
+            parts.append(view[start + 8 : end])
         start = end + 4
     else:
         raise InputError(f"{path} is cut short")
     check_pixels(path, *struct.unpack_from(">II", content, len(_START)))
+    return b"".join(parts)

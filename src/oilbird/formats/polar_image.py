@@ -37,7 +37,7 @@ class PolarLayout:
 
 
 def read_scan(path: Path, layout: PolarLayout, stated_time_ns: int) -> PolarScan:
-    pixels = read_beams(path, layout)
+    pixels = read_beams(path, layout, one_of_many=True)
     time_ns, period_s, chirp_signs = stated_time_ns, None, None
     if layout.header:
         header = read_header(pixels)
@@ -63,11 +63,11 @@ def read_scan(path: Path, layout: PolarLayout, stated_time_ns: int) -> PolarScan
     return PolarScan(time_ns, np.ascontiguousarray(pixels, np.uint8), azimuths, period_s, chirp_signs)
 
 
-def read_beams(path: Path, layout: PolarLayout) -> Array:
+def read_beams(path: Path, layout: PolarLayout, one_of_many: bool = False) -> Array:
     """The image with one beam to a row."""
     import cv2
 
-    image = read_grey(path)
+    image = read_grey(path, one_of_many)
     if min(image.shape) < MIN_SIDE:
         raise InputError(f"{path} is too small for a scan, at {image.shape[1]} x {image.shape[0]} pixels")
     return image if layout.beams == "rows" else cv2.transpose(image)

@@ -10,7 +10,7 @@ def transform(pose: Array, points: Array) -> Array:
 
 
 def scale(pose: Array) -> Array:
-    return np.linalg.norm(pose[..., :3, 0], axis=-1)
+    return np.sqrt(np.vecdot(pose[..., :3, 0], pose[..., :3, 0]))
 
 
 def without_scale(pose: Array) -> Array:

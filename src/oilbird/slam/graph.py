@@ -123,6 +123,7 @@ class LiveGraph:
         self._manifold = _Manifold(group)
         settings = gtsam.ISAM2Params()
         settings.relinearizeSkip = 1  # GTSAM's 10 would leave the second update of `solve` nothing to do
+        settings.setFactorization("QR")  # Cholesky fails on the conditioning of a chain of several kilometres
         self._solver = gtsam.ISAM2(settings)
         self._poses = np.empty((64, 4, 4))
         self._count = self._solved = 0

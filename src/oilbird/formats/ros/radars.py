@@ -21,7 +21,7 @@ from oilbird.formats.rig_file import stated_rig
 from oilbird.formats.ros.bag import Bag, Message, bag_parts
 from oilbird.formats.ros.clouds import CLOUD_TYPES, cloud_columns
 from oilbird.formats.ros.stamps import Clock, Stamps
-from oilbird.formats.ros.transforms import StaticFrames, pose_matrix
+from oilbird.formats.ros.transforms import StaticFrames, pose_matrices, pose_numbers
 from oilbird.geometry import Trajectory
 from oilbird.sensors import GnssTrack, Imu, Rig
 
@@ -154,13 +154,13 @@ class BagSource(PointSource):
         for message in self._bag.messages([topic]):
             odometry = self._bag.decode(message)
             stamps.add(*self._bag.header(message), message.received_ns)
-            poses.append(pose_matrix(odometry.pose.pose.position, odometry.pose.pose.orientation))
+            poses.append(pose_numbers(odometry.pose.pose.position, odometry.pose.pose.orientation))
             frame = odometry.child_frame_id
         times_ns, T_frame_body = self._clock.times_ns(stamps), self._tree.between(frame, self._body)
         rows = first_of_each_stamp(times_ns, in_order(times_ns))
         self.notes.append(f"{topic} is the reference. It is used for scoring only.")
         return Trajectory(
-            times_ns[rows], np.array(poses)[rows] @ (np.eye(4) if T_frame_body is None else T_frame_body)
+            times_ns[rows], pose_matrices(poses)[rows] @ (np.eye(4) if T_frame_body is None else T_frame_body)
         )
 
     def gnss(self) -> GnssTrack | None:

@@ -1,5 +1,6 @@
 """The fixed frames of a robot, from /tf_static."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,14 +13,17 @@ from oilbird.geometry import Array
 BODY_FRAMES = ("base_link", "base_footprint")
 
 
-def pose_matrix(position: Any, orientation: Any) -> Array:
-    quaternion = np.array([orientation.x, orientation.y, orientation.z, orientation.w])
-    pose = np.eye(4)
-    pose[:3, 3] = position.x, position.y, position.z
-    if not (np.isfinite(pose).all() and 0.5 < np.linalg.norm(quaternion) < 2):
+def pose_numbers(position: Any, orientation: Any) -> tuple[float, ...]:
+    return position.x, position.y, position.z, orientation.x, orientation.y, orientation.z, orientation.w
+
+
+def pose_matrices(numbers: Sequence[tuple[float, ...]]) -> Array:
+    rows, poses = np.array(numbers), np.tile(np.eye(4), (len(numbers), 1, 1))
+    lengths = np.linalg.norm(rows[:, 3:], axis=1)
+    if not (np.isfinite(rows).all() and ((lengths > 0.5) & (lengths < 2)).all()):
         raise InputError("a pose has no valid position or rotation")
-    pose[:3, :3] = Rotation.from_quat(quaternion).as_matrix()
-    return pose
+    poses[:, :3, :3], poses[:, :3, 3] = Rotation.from_quat(rows[:, 3:]).as_matrix(), rows[:, :3]
+    return poses
 
 
 class StaticFrames:
@@ -29,7 +33,9 @@ class StaticFrames:
         for message in bag.messages(topics):
             try:
                 for each in bag.decode(message).transforms:
-                    pose = pose_matrix(each.transform.translation, each.transform.rotation)
+                    pose = pose_matrices([pose_numbers(each.transform.translation, each.transform.rotation)])[
+                        0
+                    ]
                     self._parents[each.child_frame_id.strip("/")] = each.header.frame_id.strip("/"), pose
             except InputError as error:
                 notes.append(f"Part of {message.topic} is left out: {error}.")
