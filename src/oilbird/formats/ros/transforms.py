@@ -33,9 +33,9 @@ class StaticFrames:
         for message in bag.messages(topics):
             try:
                 for each in bag.decode(message).transforms:
-                    pose = pose_matrices([pose_numbers(each.transform.translation, each.transform.rotation)])[
-                        0
-                    ]
+                    (pose,) = pose_matrices(
+                        [pose_numbers(each.transform.translation, each.transform.rotation)]
+                    )
                     self._parents[each.child_frame_id.strip("/")] = each.header.frame_id.strip("/"), pose
             except InputError as error:
                 notes.append(f"Part of {message.topic} is left out: {error}.")
