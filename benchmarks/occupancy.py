@@ -113,7 +113,8 @@ def score_drives(drives, methods):
         joined, towns = np.hstack(errors), " ".join(f"{rms(each):.3f}" for each in errors)
         print(
             f"  {name}: {len(joined)} of {sum(scans)} placed, {rms(joined):.3f} m ({towns}), "
-            f"worst {joined.max(initial=0):.2f} m, first fixes {' '.join(map(str, firsts))}, {np.mean(times):.1f} ms",
+            f"worst {joined.max(initial=0):.2f} m, first fixes {' '.join(map(str, firsts))}, "
+            f"{np.mean(times):.1f} ms",
             flush=True,
         )
 
@@ -136,6 +137,14 @@ def lidar(_, scratch, **flags):
             "model": translated(front(), network),
             "blind": translated(front(), network, True),
         }
+        if drive.drive.conditions.weather == CLUTTER[0]:
+            fixed = partial(
+                front_end_for, drive.rig, oilbird.Settings(imu=False, spinning={"self_calibrate": False})
+            )
+            fronts |= {
+                "default, not self-calibrating": fixed(),
+                "model, likewise": translated(fixed(), network),
+            }
         return {name: (each, load_map(path)) for name, each in fronts.items()}
 
     for conditions, towns in ((CLUTTER, UNSEEN), (FAIR, UNSEEN[:3])):
@@ -153,9 +162,7 @@ def overhead(_, scratch, **flags):
     def methods(drive):
         path, stopwatch = drive.overhead(scratch), Stopwatch()
         maps = {"model": stopwatch.call(load_map, path, model)}
-        print(
-            f"  {np.prod(np.diff(drive.corners, axis=0)) / 1e6:.2f} km² read in {stopwatch.last_ms / 1e3:.1f} s"
-        )
+        print(f"  read in {1e3 * stopwatch.last_ms / np.prod(np.diff(drive.corners, axis=0)):.1f} s a km²")
         for name, method in (("edges", occupancy_overhead.edges), ("blind", partial(ignoring, block))):
             maps[name] = ForeignMap(
                 Plan(occupancy_overhead.structure(method, read_overhead(path)), guessed=True)

@@ -15,11 +15,15 @@ TRIES = 6
 REACH = 4.0  # submap lengths from the nearest submap, beyond which the vehicle is off the map
 NEIGHBOURS = 3
 NEAR_M = 50.0
+HASTE = 2.0  # how much faster than the map's own drive a later one may leave its start
 
 
 class PriorMap(Protocol):
     def find(self, view: Submap, near: Array | None) -> Array | None:
-        """The pose of a view in the map, if exactly one place fits. `near` is x and y, to within NEAR_M."""
+        """The pose of a view in the map, if exactly one place fits.
+
+        `near` is the x and y of scan 0, to within NEAR_M. The vehicle may have driven on since.
+        """
 
     def around(self, T_world_body: Array) -> tuple[Target, Array] | None:
         """What can be seen from about this pose, and `T_world_target`. None off the map."""
@@ -39,13 +43,14 @@ class SavedMap:
         self._places.extend(map_.submaps, map_.descriptors)
         self._lengths = np.array([front.drift.at(submap).submap_length for submap in map_.submaps])
         self._lengths *= se3.scale(self._poses) if map_.group == "Sim3" else 1
+        self._stride = HASTE * _usual_stride(map_)
         self._neighbourhood = lru_cache(maxsize=2)(self._gather)
 
     def find(self, view: Submap, near: Array | None) -> Array | None:
         among = None
         if near is not None:
             distances = np.linalg.norm(self._poses[:, :2, 3] - near, axis=1)
-            among = np.flatnonzero(distances <= NEAR_M + self._lengths)
+            among = np.flatnonzero(distances <= NEAR_M + self._lengths + self._stride * view.scan)
         sighting = self._places.recognise(view, self._poses, TRIES, among)
         return sighting.T_world_source if sighting else None
 
@@ -70,3 +75,10 @@ class SavedMap:
 
     def _distances(self, pose: Array) -> Array:
         return np.linalg.norm(self._poses[:, :3, 3] - pose[:3, 3], axis=1) / self._lengths
+
+
+def _usual_stride(map_: Map) -> float:
+    """The distance from one scan to the next, which holds for the sensor's rate and in the map's unit."""
+    steps = np.linalg.norm(np.diff(map_.T_world_submap[:, :3, 3], axis=0), axis=1)
+    scans = np.diff([submap.scan for submap in map_.submaps])
+    return float(np.median(steps[scans > 0] / scans[scans > 0])) if (scans > 0).any() else 0.0

@@ -91,7 +91,7 @@ class _MapTask:
 
 
 class AzimuthTask(_MapTask):
-    steps, learning_rate, frames = 5000, 3e-3, 8
+    steps, learning_rate, frames = 4000, 3e-3, 8
 
     def __init__(
         self, training: Sequence[Run], held: Sequence[Run], sector: maps.Sector, adversarial: bool = False

@@ -64,7 +64,7 @@ def lesson(track: Track, structure: Structure, number: int) -> Lesson | None:
 
 
 class ScanTask:
-    steps, learning_rate = 3000, 3e-3
+    steps, learning_rate = 2500, 3e-3
 
     def __init__(
         self,

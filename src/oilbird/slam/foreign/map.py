@@ -20,7 +20,8 @@ ENOUGH = [  # the least sharpness, the least coverage, and the most that a rival
     (4.5, 0.7, 0.6),  # a blurred map
     (7.0, 0.0, 0.25),  # hedges or changes hide much of the map
 ]
-STRIDE_M = 5.0  # how far from its start the vehicle may get with each scan
+ENOUGH_IF_GUESSED = [*ENOUGH, (6.5, 0.45, 0.5)]  # some of its walls were never there
+STRIDE_M = 8.0  # how far from its start the vehicle may get with each scan
 REDRAW_M = 3.0
 EAGER_SEARCHES, PAUSE_SCANS, PAUSE_SCANS_PER_TILE = 4, 12, 4
 TRACKED_SCANS = 20  # so long without a call to search means that the last find held
@@ -85,7 +86,8 @@ class ForeignMap:
         if self._viewpoint is None or np.hypot(*(position - self._viewpoint)) > REDRAW_M:
             if not len(points := self.structure.within(position, REACH_M)):
                 return None
-            self._viewpoint, self._target = position.copy(), ForeignTarget(points, self.range_error)
+            self._viewpoint = position.copy()
+            self._target = ForeignTarget(points, self.range_error, self.plan.guessed)
         return self._target, se2.as_matrix(np.append(self._viewpoint, 0))
 
     def _search_area(self, near: Array | None, scan: int) -> tuple[Array, Array]:
@@ -115,6 +117,6 @@ class ForeignMap:
         coverage = target.coverage(view, best)
         is_enough = any(
             best.sharpness.least >= sharp and coverage >= covered and rival < share * best.sharpness.overlap
-            for sharp, covered, share in ENOUGH
+            for sharp, covered, share in (ENOUGH_IF_GUESSED if self.plan.guessed else ENOUGH)
         )
         return pose if is_enough else None

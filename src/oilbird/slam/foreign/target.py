@@ -33,6 +33,7 @@ PUSH_M = 2.5  # a map of a whole drive has walls a metre thick, so a fit is push
 MIN_SHARPNESS, MIN_OVERLAP = 3.5, 0.015
 SEARCH_M, SEARCH_RAD = 3.0, 0.05
 SHARED_ERROR = np.diag([0.08, 0.08, 1.5e-3]) ** 2  # two sensors never see quite the same surface
+GUESSED_ERROR = np.diag([0.7, 0.7, 8e-3]) ** 2  # in a photograph, roofs lean away from their walls
 _DAMPING = np.array([3.0, 3.0, 0.1]) ** -2
 RANGE_SIGMAS = np.array([0.015, 0.2])
 RANGE_MEMORY = 0.9
@@ -65,12 +66,12 @@ class Fit(NamedTuple):
 class ForeignTarget:
     """`points` are relative to the viewpoint, which is the target's origin."""
 
-    def __init__(self, points: Array, range_error: RangeError) -> None:
+    def __init__(self, points: Array, range_error: RangeError, guessed: bool = False) -> None:
         ranges = np.hypot(*points.T)
         self._points = points[(ranges > CLEAR_M) & (ranges < REACH_M)]
         self._visibility = visibility(self._points)
         weights = HIDDEN_WEIGHT + (1 - HIDDEN_WEIGHT) * self._visibility
-        self._range_error = range_error
+        self._range_error, self._shared_error = range_error, GUESSED_ERROR if guessed else SHARED_ERROR
         self._coarse, self._fine = (Field(cell, REACH_M + 5, np.zeros(2), f) for cell, f in (COARSE, FINE))
         for layer in (self._coarse, self._fine):
             layer.draw(self._points, weights, np.zeros(2))
@@ -91,7 +92,7 @@ class ForeignTarget:
         covariance = np.linalg.inv(fit.information)
         self._range_error.learn(fit.state[3:], np.linalg.inv(covariance[3:, 3:]))
         to_own_frame = se2.as_matrix(np.array([0, 0, -fit.state[2]]))[:3, :3]
-        own = se2.spatial_covariance(to_own_frame @ covariance[:3, :3] @ to_own_frame.T + SHARED_ERROR)
+        own = se2.spatial_covariance(to_own_frame @ covariance[:3, :3] @ to_own_frame.T + self._shared_error)
         evidence = {"overlap": float(fit.sharpness.overlap), "sharpness": float(fit.sharpness.least)}
         return Registration(se2.as_matrix(fit.state[:3]), own, fit.sharpness.overlap, evidence)
 

@@ -213,7 +213,7 @@ def _one_sensor(paths: Sequence[Path], sensors: Sequence[Sensor]) -> Sensor:
     for path, sensor in zip(paths, sensors, strict=True):
         if difference := mismatch(sensors[0], sensor):
             raise InputError(
-                f"{path} is from another sensor than {paths[0]}, with {difference}; train a model for each"
+                f"{path} is from another sensor than {paths[0]}, with {difference}; train two models"
             )
     return sensors[0]
 
