@@ -19,7 +19,8 @@ from oilbird.slam.settings import Settings
 
 MAX_COAST = 2.0  # submap lengths that odometry may carry the pose without the map
 GATE_SHARE, GATE_RAD = 0.1, 0.05  # of a submap length; how far a match may be from the prediction
-EAGER_SEARCHES, SEARCH_EVERY = 10, 4  # scans
+CONSULT_EVERY_NS = 80_000_000  # the views of faster scans share most of their points
+EAGER_SEARCHES, SEARCH_EVERY = 10, 4  # consultations
 
 
 class Localizer:
@@ -51,6 +52,7 @@ class Localizer:
         self._T_world_odom: Array | None = None
         self._covariance: Array | None = None  # None until the map has confirmed the pose
         self._search_chances, self._coasted = 0, np.inf
+        self._consulted_ns = -np.inf
         self._estimates: list[Estimate] = []
         self._skipped: list[tuple[int, Estimate]] = []
 
@@ -65,13 +67,11 @@ class Localizer:
             return self._skipped[-1][1]
 
         self._predict(odometry)
-        if self._correct(odometry):
-            self._search_chances, self._coasted, self._near = 0, 0.0, None
-            estimate = self._in_map(odometry, Status.TRACKED)
+        if odometry.time_ns - self._consulted_ns >= CONSULT_EVERY_NS:
+            self._consulted_ns, estimate = odometry.time_ns, self._consult_map(odometry)
         else:
-            estimate = self._in_map(odometry, Status.COASTING if self._coasted <= MAX_COAST else Status.LOST)
-            if estimate.status is Status.LOST:
-                self._search(odometry)
+            status = Status.LOST if odometry.status is Status.LOST else self._estimates[-1].status
+            estimate = self._in_map(odometry, status)
         self._estimates.append(estimate)
         return estimate
 
@@ -92,6 +92,15 @@ class Localizer:
     def findings(self) -> dict[str, Any]:
         self._front.history()
         return self._front.findings()
+
+    def _consult_map(self, odometry: Estimate) -> Estimate:
+        if self._correct(odometry):
+            self._search_chances, self._coasted, self._near = 0, 0.0, None
+            return self._in_map(odometry, Status.TRACKED)
+        estimate = self._in_map(odometry, Status.COASTING if self._coasted <= MAX_COAST else Status.LOST)
+        if estimate.status is Status.LOST:
+            self._search(odometry)
+        return estimate
 
     def _predict(self, odometry: Estimate) -> None:
         last, drift = self._estimates[-1] if self._estimates else odometry, self._drift
