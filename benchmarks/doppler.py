@@ -98,7 +98,7 @@ def real():
 
 def simulated():
     variants = {"default": {}, "no loops": {"loops": False}, "no map": NO_MAP}
-    for seed in range(5):
+    for seed in range(8):
         drive = point_drive("4d", Town(seed), seed=seed, length_m=4600)
         compare(f"Simulated 4D, seed {seed}", drive, drive.reference(), variants, voxel_m=None)
     drive = point_drive("4d", length_m=1000, trials=False)

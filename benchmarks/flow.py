@@ -5,11 +5,12 @@ LARGER is the folder that holds scene_flow_pairs.
 
 import sys
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import process_time
 
-from common import DATA, main
+from common import DATA, main, referee
 
 # isort: split
 import numpy as np
@@ -71,9 +72,8 @@ def planar():
         recording = oilbird.open(DATA / "nuscenes_0061")
         for name, model in (("no model", None), ("flow", folder)):
             trajectory, _, ms = odometry(recording.rig, list(recording), model)
-            print(
-                f"  nuScenes, {name}: ATE {evaluate(trajectory, recording.reference()).ate_m:.3f} m; {ms:.1f} ms"
-            )
+            ate_m = referee(trajectory, DATA / "references/nuscenes_0061.tum", min_coverage=0.9)["ate_m"]
+            print(f"  nuScenes, {name}: ATE {ate_m:.3f} m; {ms:.1f} ms")
 
 
 def odometry(rig, scans, model):
@@ -84,7 +84,7 @@ def odometry(rig, scans, model):
 
 
 def true_pairs(truth):
-    for (first, T_first, velocities), (second, T_second, _) in zip(truth, truth[1:], strict=False):
+    for (first, T_first, velocities), (second, T_second, _) in pairwise(truth):
         dt_s, pose = (second.time_ns - first.time_ns) / 1e9, np.linalg.solve(T_second, T_first)
         flow = se3.transform(pose, first.points + velocities @ T_first[:3, :3] * dt_s) - first.points
         rows = (as_rows(scan.points, scan.doppler, scan.strength_db, 1.0) for scan in (first, second))
@@ -139,7 +139,7 @@ def show_odometry(drive, truth, model):
     for name, (trajectory, _, ms) in runs.items():
         score = evaluate(trajectory, reference)
         print(
-            f"  seed {drive.seed}, {name}: drift {score.drift_percent:.2f} %, ATE {score.ate_m:.2f} m; {ms:.1f} ms"
+            f"  {drive.seed}, {name}: drift {score.drift_percent:.2f} %, ATE {score.ate_m:.2f} m; {ms:.1f} ms"
         )
     return runs["no model"][1]
 

@@ -131,8 +131,7 @@ def _panels(pairs: Sequence[Pair], found: Sequence[SceneFlow], scale: float) -> 
     busiest = int(np.argmax([np.count_nonzero(np.abs(each).sum(axis=1) > 0.05) for each in travels]))
     pair, velocities = pairs[busiest], travels[busiest] / pairs[busiest].dt_s
     plan = scale * pair.first[:, :2]
-    plan = plan - [np.median(plan[:, 0]), 0]
-    reach_m = float(np.quantile(np.abs(plan), 0.98))
+    reach_m = float(np.quantile(np.abs(plan), 0.95))
     trails = np.vstack([plan + scale * seconds * velocities[:, :2] for seconds in np.linspace(0, 1, 12)])
     shades = np.repeat(np.r_[1.0, np.full(11, 0.25)], len(plan))
     return [
