@@ -91,7 +91,8 @@ class FlowNet(nn.Module):
         # The Doppler gives the radar's velocity, and a first velocity for each neighbourhood.
         guess = geometry.vote_velocity(source, before.velocity, before.known)
         speeds, sigmas = source.own_speed(guess), _doppler_sigma(source, guess, noise)
-        near = nearest(*[places(source.points, speeds)] * 2, NEIGHBOURS)
+        spots = places(source.points, speeds)
+        near = nearest(spots, spots, NEIGHBOURS)
         bodies, steadiness = self._coarse_bodies(source, near, speeds, speeds / sigmas)
         standing = source.valid / (1 + (speeds / (2.5 * sigmas)) ** 2) ** 2
         ridge = functional.pad(noise[:, 3:] ** -2, (2, 0)) + 1e-3

@@ -113,7 +113,9 @@ class PointDrive:
 
     def labelled_scans(self) -> Iterator[tuple[PointScan, Array]]:
         """Each scan, and which of its points are of something that stands still."""
-        return ((scan, ~velocities.any(axis=1)) for scan, _, velocities in self.scans_with_motion())
+        return (
+            (scan, np.abs(velocities).sum(axis=1) == 0) for scan, _, velocities in self.scans_with_motion()
+        )
 
     def scans_with_motion(self) -> Iterator[tuple[PointScan, Array, Array]]:
         """Each scan, its true `T_world_radar`, and each point's velocity in the world: NaN for clutter."""

@@ -37,9 +37,8 @@ class Traffic:
         crossers = (
             self._crossers[k] for k in np.flatnonzero(abs(self._crossing_times - time_s) < _CROSSING_S)
         )
-        return np.vstack(
-            [shapes.NOTHING, *(each.at(time_s) for each in (*self._in_sight.values(), *crossers))]
-        )
+        vehicles: list[_Vehicle | _Crosser] = [*self._in_sight.values(), *crossers]
+        return np.vstack([shapes.NOTHING, *(vehicle.at(time_s) for vehicle in vehicles)])
 
     def _make(self, index: int) -> "_Vehicle":
         return _Vehicle(self._route, self._level_times[index], stream("vehicle", self._seed, index))

@@ -36,7 +36,7 @@ class FlowTask:
         helps = len(self._starts) > 1 and rng.random() > OWN_SHARE
         sensor = int(rng.integers(1, len(self._starts))) if helps else 0
         starts = self._starts[sensor]
-        runs = [_run(*starts[k], rng) for k in rng.integers(len(starts), size=CLIPS)]
+        runs = [_run(starts[k][0], starts[k][1], rng) for k in rng.integers(len(starts), size=CLIPS)]
         pairs = [pair for step in zip(*runs, strict=True) for pair in step]
         shown, hidden = zip(*(_split(pair.first, rng) for pair in pairs), strict=True)
         known = [pair.T_second_first is not None for pair in pairs]
@@ -60,7 +60,7 @@ class FlowTask:
         for step in range(PAIRS):
             shown, hidden, target = (Cloud.of(batch[name][step]) for name in ("shown", "hidden", "target"))
             dt, follows = batch["dt"][step], batch["follows"][step]
-            before = Motion(*(each * follows[:, None] for each in motion[:3]), follows)
+            before = Motion._make([*(each * follows[:, None] for each in motion[:3]), follows])
             found = self.network(shown, target, hidden, dt, before, batch["sensor"][step])
             motion, shares = found.motion, hidden.valid / hidden.valid.sum()
             steps.append(

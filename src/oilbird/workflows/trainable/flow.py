@@ -59,7 +59,8 @@ def material(sources: Sequence[Source], config: Config, options: Options) -> Mat
         held, drives = [], []
         with progress_bar("Scans", sum(each.count for each in inputs), progress) as advance:
             for each in inputs:
-                clips, kept = each.read(advance), []
+                clips = each.read(advance)
+                kept: list[Clip] = []
                 if each.sensor == own.sensor:
                     clips, kept = _split(clips)
                 if each.recording is not None and kept:
