@@ -3,27 +3,26 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import numpy as np
 
 from oilbird.estimate import Estimate
 from oilbird.geometry import Array, format_time
 from oilbird.odometry.doppler.estimate import PointEstimate
-from oilbird.odometry.doppler.front_end import DopplerFrontEnd
 from oilbird.sensors import Measurement, PointScan, Rig
 
 
 @contextmanager
 def point_writer(
-    folder: Path, rig: Rig, labels: bool, front: object
+    folder: Path, rig: Rig, labels: bool, front: Any
 ) -> Iterator[Callable[[Measurement, Estimate], None]]:
     """Writes labels.csv if asked, and flow.csv if the front end has a flow model.
 
     A radar is given by its place in the rig, counted from 0.
     """
     numbers = {name: number for number, name in enumerate(rig.radars)}
-    flowing = front if isinstance(front, DopplerFrontEnd) and front.flow is not None else None
+    flowing = getattr(front, "flow", None) is not None
     with ExitStack() as stack:
 
         def table(name: str, columns: str) -> TextIO:
@@ -45,7 +44,7 @@ def point_writer(
 
             if label_file:
                 label_file.write(rows(estimate.moving, ",%d"))
-            if flow_file and flowing and flowing.flow is not None:
-                flow_file.write(rows(flowing.flow, ",%.3f" * 4))
+            if flow_file:
+                flow_file.write(rows(front.flow, ",%.3f" * 4))
 
         yield write

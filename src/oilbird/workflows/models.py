@@ -3,7 +3,7 @@
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from oilbird.errors import InputError
 from oilbird.files import StrPath
 from oilbird.geometry import Array
 from oilbird.models.saved import DESCRIPTION, Description, load_network, require_torch, sensor_of
-from oilbird.odometry.doppler.front_end import DopplerFrontEnd
 from oilbird.odometry.doppler.model import class_of
 from oilbird.odometry.planar.registrar import PlanarRegistrar
 from oilbird.odometry.spinning.front_end import SpinningFrontEnd
@@ -26,6 +25,7 @@ from oilbird.workflows.models_labels import CLASSES, LabelWeigher
 
 if TYPE_CHECKING:
     from oilbird.models.places import LearnedDescriber
+    from oilbird.odometry.doppler.front_end import DopplerFrontEnd
 
 NETWORKS = {
     "mask": "MaskNet",
@@ -51,8 +51,8 @@ def with_models(rig: Rig, settings: Settings, folder: StrPath | None) -> Rig | F
     weigher = models.weigher(rig)
     front = SpinningFrontEnd(rig, settings.spinning, weigher) if weigher else front_end_for(rig, settings)
     front.describer, front.registrar = models.describer(front.describer), models.registrar(front.registrar)
-    if "flow" in models and isinstance(front, DopplerFrontEnd):
-        models.advise(front, rig)
+    if "flow" in models:  # so the radars give points, or it would have been refused
+        models.advise(cast("DopplerFrontEnd", front), rig)
     return front
 
 
@@ -124,7 +124,7 @@ class Models:
 
         return MaskWeigher(network, radars[0].metres_per_bin)
 
-    def advise(self, front: DopplerFrontEnd, rig: Rig) -> None:
+    def advise(self, front: "DopplerFrontEnd", rig: Rig) -> None:
         network, _ = self.load("flow")
         if network.scale != class_of(*(r for r in rig.radars.values() if isinstance(r, PointRadar))).scale:
             raise InputError(

@@ -26,6 +26,8 @@ class DriveFlags:
     """Seconds to stand still first."""
     traffic: float = 1.0
     """1 is a vehicle every five seconds, 0 an empty road."""
+    crossing: float = 0.0
+    """Vehicles that cross the road ahead, from 0 to 10."""
     no_trials: Switch = False
     """Leave out each minute's truck and its stretch of eight points a scan."""
 
@@ -55,6 +57,7 @@ def simulate(kind: Literal["car", "4d"], folder: Path, flags: DriveFlags) -> Non
         start_speed=flags.start_speed,
         parked_s=flags.parked,
         traffic=flags.traffic,
+        crossing=flags.crossing,
         trials=not flags.no_trials,
     )
     with progress_bar("Simulating", len(drive), True) as advance:
