@@ -71,6 +71,18 @@ def test_the_views_come_from_the_radar_alone(work, tmp_path):
         assert file.read_bytes() == (blind.folder / file.relative_to(seeing.folder)).read_bytes()
 
 
+def test_two_folders_of_images_train_a_model_that_keeps_the_cameras_shape(tmp_path):
+    for folder, shape in (("maps", (20, 30)), ("Camera", (24, 48, 3))):
+        (tmp_path / folder).mkdir()
+        for k in range(12):
+            cv2.imwrite(str(tmp_path / folder / f"{folder}_{k}.png"), np.full(shape, 20 * k, np.uint8))
+    flags = "-o", tmp_path / "model", "--steps", 10, "--categories", 8, "--threads", 1
+    assert run("train", "imagine", tmp_path / "maps", tmp_path / "Camera", *flags) == 0
+    result = imagine(tmp_path / "maps", tmp_path / "model", tmp_path / "out", jump=10, samples=1, threads=1)
+    assert cv2.imread(str(result.folder / "frames" / "000001.png")).shape == (256, 512, 3)
+    assert "\n000001.png,maps_11.png,0.000" in (result.folder / "frames.csv").read_text()
+
+
 @pytest.mark.parametrize(
     ("command", "says"),
     [

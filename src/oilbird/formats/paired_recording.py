@@ -56,10 +56,11 @@ def radar_images(path: Path) -> Path | None:
 
 def camera_beside(path: Path) -> Path | None:
     """A folder or a video named camera, in the recording or next to its radar folder or file."""
-    for entry in sorted(_root(path).iterdir()):
-        if entry.stem.lower() in _CAMERA_NAMES and (entry.is_dir() or entry.suffix.lower() in VIDEO_SUFFIXES):
-            return entry
-    return None
+    return next(filter(is_camera, sorted(_root(path).iterdir())), None)
+
+
+def is_camera(path: Path) -> bool:
+    return path.stem.lower() in _CAMERA_NAMES and (path.is_dir() or path.suffix.lower() in VIDEO_SUFFIXES)
 
 
 class TimedCamera:

@@ -40,8 +40,8 @@ class Coder(nn.Module):
         self.decoder = nn.Sequential(
             *(_Residual(width) for _ in range(blocks)), nn.Linear(width, 3 * patch**2)
         )
-        nn.init.zeros_(self.decoder[-1].weight)
-        nn.init.zeros_(self.decoder[-1].bias)
+        for parameter in self.decoder[-1].parameters():  # it starts by drawing the backdrop
+            nn.init.zeros_(parameter)
 
     def traits(self) -> Tensor:
         """(categories, CODE_SIZE + patch²): what the transformer is told of each category."""

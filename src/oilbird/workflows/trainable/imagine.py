@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from oilbird.errors import InputError
+from oilbird.formats.paired_recording import is_camera
 from oilbird.models.imagine.settings import PRESETS
 from oilbird.models.saved import mismatch
 from oilbird.workflows.config import Config
@@ -28,11 +29,19 @@ class Options(CommonOptions):
 
 
 def material(sources: Sequence[Source], config: Config, options: Options) -> Material:
-    if options.camera_path and len(sources) > 1:
+    camera = options.camera_path
+    if (
+        not camera
+        and len(sources) == 2
+        and isinstance(last := sources[1], str | Path)
+        and is_camera(Path(last))
+    ):
+        sources, camera = sources[:1], Path(last)
+    if camera and len(sources) > 1:
         raise InputError("--camera goes with one recording; for several, put a camera/ folder in each")
     preset, opened = PRESETS[options.preset], list[PairSource]()
     for source in sources:
-        opened.append(_checked(open_pairs(source, config, options.camera_path), opened))
+        opened.append(_checked(open_pairs(source, config, camera), opened))
     count, most = sum(len(each.paired) for each in opened), MOST_BYTES // (6 * preset.size**2)
     if count > most:
         raise InputError(
@@ -52,7 +61,7 @@ def material(sources: Sequence[Source], config: Config, options: Options) -> Mat
         }
         return ImagineTask(training, held, preset, options.categories, opened[0].aspect()), data
 
-    paths = [each.path for each in opened] + ([options.camera_path] if options.camera_path else [])
+    paths = [each.path for each in opened] + ([camera] if camera else [])
     return Material(paths, opened[0].sensor, b"".join(map(_fingerprint, opened)), prepare)
 
 
@@ -81,6 +90,7 @@ def _clip(source: PairSource, size: int, advance: Callable[[], None]) -> "Clip":
 
     (radar, camera), count = np.empty((2, len(source.paired), size, size, 3), np.uint8), 0
     for count, pair in enumerate(source.read(source.paired, size), 1):
+        assert pair.camera is not None
         radar[count - 1], camera[count - 1] = pair.radar, pair.camera
         advance()
     _require_enough(source, count)
