@@ -6,7 +6,6 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from scipy.spatial import KDTree
 
 torch = pytest.importorskip("torch")
 
@@ -81,14 +80,16 @@ def test_a_spot_lands_where_the_world_file_puts_it(tmp_path, pixel_m, turn):
     )
 
 
-def test_the_photograph_has_edges_at_the_walls_and_is_the_same_each_time():
-    first, again = (photograph(TOWN, (0, -60), (120, 60), seed=3) for _ in range(2))
+def test_the_photograph_has_a_crooked_street_in_its_place_and_is_the_same_each_time():
+    first, again = (photograph(TOWN, (-30, 70), (150, 170), seed=3) for _ in range(2))
     assert np.array_equal(first.pixels, again.pixels)
-    edges = (np.argwhere(cv2.Canny(first.pixels, 60, 120))[:, ::-1] + 0.5) * [0.5, -0.5] + first.top_left
-    outlines = np.array(TOWN.outlines((20, -40), (100, 40)))
-    walls = (outlines + np.roll(outlines, 1, axis=1)).reshape(-1, 2) / 2
-    in_place, mirrored = np.median(KDTree(edges).query([walls, walls * [1, -1]])[0], axis=1)
-    assert in_place < 0.5 * mirrored
+    start, end = TOWN.junction(0, 1), TOWN.junction(1, 1)
+    street, sides = np.append(start, np.arctan2(*(end - start)[::-1])), np.arange(6, 13, 0.1)
+    for sign in (-1, 1):
+        places = se2.transform(street, np.stack(np.meshgrid(np.arange(20, 70), sign * sides), -1))
+        columns, rows = ((places - first.top_left) / [0.5, -0.5]).astype(int).T
+        pavement = sides[np.median(first.pixels[rows, columns, 2], axis=0).argmax()]
+        assert 8.9 < pavement < 10.5
 
 
 def test_a_photograph_without_a_model_is_pointed_out(image):

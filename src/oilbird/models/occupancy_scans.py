@@ -105,6 +105,8 @@ class _Translated:
             return view
         found = translate_one(self._network, view, context, self._speed, self._blind)
         weights = found.weighed(torch.from_numpy(view.weights)[None].to(found.trust))[0].cpu().numpy()
+        if wide:  # a search is verified by how much of the map gave an echo, so no echo may fade
+            weights = np.maximum(weights, view.weights)
         return replace(
             view, points=view.points + np.pad(found.shifts[0].cpu(), ((0, 0), (0, 1))), weights=weights
         )

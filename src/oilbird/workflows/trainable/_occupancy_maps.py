@@ -221,6 +221,6 @@ def _one_sensor(paths: Sequence[Path], sensors: Sequence[Sensor]) -> Sensor:
 def _fitting(path: Path, frames: int, frame_bytes: int) -> int:
     if frames * frame_bytes > MOST_BYTES:
         raise InputError(
-            f"{path}: at most {MOST_BYTES // frame_bytes:,} such frames are kept in memory; choose some with -n"
+            f"{path}: at most {MOST_BYTES // frame_bytes:,} such frames are held; choose some with -n"
         )
     return frames
