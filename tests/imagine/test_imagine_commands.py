@@ -42,6 +42,7 @@ def test_imagine_writes_marked_frames_a_video_and_a_report(work, tmp_path):
     assert run("imagine", work / "yard", "--model", work / "model", "-o", tmp_path, *flags) == 0
     summary = json.loads((tmp_path / "summary.json").read_text())
     assert (summary["frames"], summary["scored_frames"]) == (10, 7)  # three were trained on
+    assert "too few" in summary["verdict"]
     assert [len(methods) for methods in summary["scores"].values()] == [4] * 4
     assert (tmp_path / "frames.csv").read_text().splitlines()[1].startswith("000000.png,4.000000,")
     files = sorted(tmp_path.glob("*/*.png"))

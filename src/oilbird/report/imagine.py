@@ -16,14 +16,19 @@ from oilbird.report.page import write_page
 if TYPE_CHECKING:
     from oilbird.models.imagine.views import Insight
 
+TELLING_FRAMES = 20
 
-def verdict(scores: Mapping[str, Mapping[str, float]]) -> tuple[str, str]:
+
+def verdict(summary: Mapping[str, Any]) -> tuple[str, str]:
     """A grade for the page's style, and a sentence. The model comes first among the methods."""
+    scores, count = summary["scores"], summary["scored_frames"]
     if "moving_rmse" not in scores:
         return (
             "mixed",
             "Nothing here shows how true these views are: that takes new camera frames with motion.",
         )
+    if count < TELLING_FRAMES:
+        return "mixed", f"{count} new camera frames are too few to judge these views by."
     (_, error), *baselines = scores["moving_rmse"].items()
     if unbeaten := [name.lower() for name, other in baselines if other <= error]:
         return "bad", f"Where things move, these views are no better than: {', '.join(unbeaten)}."
@@ -49,7 +54,7 @@ def write_imagine_report(
         path,
         "imagine.html",
         summary=summary,
-        verdict=verdict(summary["scores"]),
+        verdict=verdict(summary),
         measures=measures,
         full_scale=FULL_SCALE,
         strips=map(_source, strips),

@@ -178,9 +178,7 @@ def _write_report(
 
     # A busy frame shows the most, but the busiest may be a freak.
     pair, view = sorted(frames, key=lambda frame: frame[1].uncertainty.mean())[len(frames) * 4 // 5]
-    summary = folder.write_summary(
-        summary | {"explained_frame": pair.number, "verdict": verdict(summary["scores"])[1]}
-    )
+    summary = folder.write_summary(summary | {"explained_frame": pair.number, "verdict": verdict(summary)[1]})
     explained = insight(network, pair.radar, pair.camera, view, summary["sampling"]["seed"])
     strips = [
         side_by_side(pair.radar, view.picture, view.uncertainty, pair.camera, network.aspect)
