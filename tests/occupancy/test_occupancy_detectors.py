@@ -74,7 +74,7 @@ def pairs(tmp_path_factory):
 def image_model(pairs):
     assert (
         train(
-            pairs / "radar", "--lidar", pairs / "lidar", "--max-range", 6.4, "-o", pairs / "model", steps=80
+            pairs / "radar", "--lidar", pairs / "lidar", "--max-range", 6.4, "-o", pairs / "model", steps=60
         )
         == 0
     )

@@ -50,7 +50,7 @@ class OccupancyNet(nn.Module):
             for layer in list(self.unet.modules()):
                 if isinstance(layer, nn.Sequential) and isinstance(layer[0], nn.Conv2d):
                     layer.insert(1, nn.BatchNorm2d(layer[0].out_channels))
-        self.unet.to(memory_format=torch.channels_last)
+        self.unet.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         with torch.no_grad():
             self.unet.last.weight *= 0.1
         if reads == "scan":

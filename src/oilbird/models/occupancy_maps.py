@@ -121,7 +121,8 @@ class AzimuthDetector(Detector):
     """The same, from raw samples."""
 
     def __init__(self, network: OccupancyNet, chirp: Chirp, array: AntennaArray, **settings: Any) -> None:
-        super().__init__(chirp, array, **settings | {"keep_static": True})
+        settings["keep_static"] = True
+        super().__init__(chirp, array, **settings)
         self._images = ImageDetector(network)
 
     def detect(self, frame: AdcFrame) -> PointScan:
@@ -132,7 +133,8 @@ class DopplerDetector(Detector):
     """The network takes CFAR's place. Range, Doppler and angles are still measured from the samples."""
 
     def __init__(self, network: OccupancyNet, chirp: Chirp, array: AntennaArray, **settings: Any) -> None:
-        super().__init__(chirp, array, **settings | {"keep_static": network.config["keep_static"]})
+        settings["keep_static"] = network.config["keep_static"]
+        super().__init__(chirp, array, **settings)
         self._reader = MapReader(network)
 
     def peaks(self, power: Array) -> tuple[Array, ...]:

@@ -194,7 +194,7 @@ class _Scene:
         cv2.fillConvexPoly(image, hull, np.atleast_1d(colour).tolist(), cv2.LINE_8, _SUBPIXEL_BITS)
 
     def _any(self, colours: Sequence[tuple[int, int, int]], spread: float = 0.12) -> Array:
-        return np.array(colours[self._rng.integers(len(colours))]) * np.exp(self._rng.normal(0, spread))
+        return np.array(colours[int(self._rng.integers(len(colours)))]) * np.exp(self._rng.normal(0, spread))
 
     def _mottle(self, size_m: float) -> Array:
         """Smooth noise of about unit variance, with a value for each final pixel."""

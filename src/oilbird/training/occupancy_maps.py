@@ -1,5 +1,6 @@
 """Teach a detector from sequences of maps: by a lidar, or by CFAR on a cleaner copy of the same frames."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -47,7 +48,7 @@ def split(runs: Sequence[Run]) -> tuple[list[Run], list[Run]]:
     return training, held
 
 
-class _MapTask:
+class _MapTask(ABC):
     frames: int
     """In a batch."""
 
@@ -56,9 +57,8 @@ class _MapTask:
         self._frames = [(run, k) for run in training for k in range(len(run.maps))]
 
     def batch(self, rng: np.random.Generator) -> dict[str, Tensor]:
-        examples = [
-            self._example(*self._frames[k], rng) for k in rng.integers(len(self._frames), size=self.frames)
-        ]
+        chosen = [self._frames[k] for k in rng.integers(len(self._frames), size=self.frames)]
+        examples = [self._example(run, frame, rng) for run, frame in chosen]
         pictures, teachers = (
             torch.from_numpy(np.array(each, np.float32)) for each in zip(*examples, strict=True)
         )
@@ -69,8 +69,9 @@ class _MapTask:
             self.network, batch["pictures"], self.network(batch["pictures"])[0], batch["teachers"]
         )
 
+    @abstractmethod
     def _example(self, run: Run, frame: int, rng: np.random.Generator) -> tuple[Array, Array]:
-        raise NotImplementedError
+        """A picture and its teacher."""
 
     def _recent(self, run: Run, frame: int, direction: int = -1) -> Array:
         return run.maps[frame::direction][: maps.SPANS[self.network.reads][-1]]

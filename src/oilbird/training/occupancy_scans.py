@@ -29,6 +29,8 @@ SCANS = 4
 BLIND_SHARE = 0.1
 MAPPED_M, NEIGHBOURS, SMOOTHING_M = 0.7, 6, 0.4
 LEVER_M, POSE_SCALE_M = 15.0, 0.1
+BLIND_NOTE = "Ignoring its input, the model weights and moves each return by its range and bearing alone."
+OWN_POSES_NOTE = "The poses are the default localizer's own, so they cannot judge it; --reference can."
 
 
 class Lesson(NamedTuple):
@@ -132,9 +134,9 @@ class ScanTask:
             Panel("Its occupancy", np.column_stack([(cells - (SIZE - 1) / 2) * CELL_M, occupancy[*cells.T]])),
             Panel("The lidar map", lidar_view(Structure(plan.points), pose) * [1, 1, 2]),
         ]
-        note = "The poses are the default localizer's own, so they cannot judge it; --reference can."
         panels = [panel._replace(reach_m=SIZE * CELL_M / 2) for panel in panels]
-        return Validation(compared(errors, self._independent), panels, () if self._independent else (note,))
+        notes = (BLIND_NOTE,) if self._independent else (BLIND_NOTE, OWN_POSES_NOTE)
+        return Validation(compared(errors, self._independent), panels, notes)
 
 
 def pose_errors(

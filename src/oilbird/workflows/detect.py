@@ -104,13 +104,14 @@ def _of_capture(
     selection = request.selection(source.path, len(source))
     numbers = source.numbers[selection]
     facts: dict[str, Any] = {"format": source.format, "notes": source.notes, "timed": True}
-    if not isinstance(source, AdcCapture) or not array:
+    if isinstance(source, UartLog):
         if model:
             raise InputError(
                 f"{source.path} holds points already, so there is nothing to detect; drop --model"
             )
         return _Job(source.path, facts, numbers, lambda _: islice(source, selection.start, selection.stop))
 
+    assert array, "raw samples are opened only with a board"
     detector = (partial(learned_detector, model) if model else Detector)(source.chirp, array, **settings)
     facts |= {"board": array.name, "settings": settings | {"keep_static": detector.keep_static}}
     limits = "range_resolution_m", "max_range_m", "velocity_resolution", "max_velocity"

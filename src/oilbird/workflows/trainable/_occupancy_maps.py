@@ -38,7 +38,7 @@ class _Capture(NamedTuple):
     selection: slice
 
     @property
-    def count(self) -> int:
+    def length(self) -> int:
         return len(self.source.numbers[self.selection])
 
     def frames(self, advance: Callable[[], None]) -> Iterator[AdcFrame]:
@@ -88,7 +88,7 @@ def from_captures_and_lidar(
                 f"{images.path} has {len(images)} images, and {source.path} has {frames} frames; "
                 "give one image for each frame"
             )
-    count = _fitting(paths[0], sum(capture.count for capture in captures), AZIMUTH_FRAME_BYTES)
+    count = _fitting(paths[0], sum(capture.length for capture in captures), AZIMUTH_FRAME_BYTES)
 
     def prepare(progress: bool) -> Prepared:
         from oilbird.models.occupancy_maps import Sector
@@ -117,7 +117,7 @@ def from_captures(paths: Sequence[Path], config: Config, keep_static: bool, adve
             f"{paths[0]} has too few loops for a range-Doppler map; give --lidar IMAGES to learn from"
         )
     frame_bytes = chirp.loops * chirp.range_bins * (len(ADDED_NOISE_DB) + 1)
-    count = _fitting(paths[0], sum(capture.count for capture in captures), frame_bytes)
+    count = _fitting(paths[0], sum(capture.length for capture in captures), frame_bytes)
 
     def prepare(progress: bool) -> Prepared:
         from oilbird.training.occupancy_maps import DopplerTask, split
@@ -142,11 +142,11 @@ def _noisy_copies(
 
     chirp = capture.source.chirp
     detector, shape = Detector(chirp, capture.array, keep_static=keep_static), (chirp.loops, chirp.range_bins)
-    maps = np.zeros((len(ADDED_NOISE_DB), capture.count, *shape), np.uint8)
+    maps = np.zeros((len(ADDED_NOISE_DB), capture.length, *shape), np.uint8)
     teachers = np.zeros(maps.shape[1:], bool)
     for k, frame in enumerate(capture.frames(advance)):
         power = total_power(detector.cube(frame))
-        teachers[k, *detector.peaks(power)[:2]] = True
+        teachers[k][detector.peaks(power)[:2]] = True
         variance = np.median(power) / chirp.channels * chirp.loops * chirp.samples / HANN_NOISE_GAIN**2
         for copy, decibels in zip(maps, ADDED_NOISE_DB, strict=True):
             noise = rng.standard_normal((*chirp.shape, 2), np.float32).view(np.complex64)[..., 0]
@@ -196,7 +196,7 @@ def _material(captures: Sequence[_Capture], prepare: Callable[[bool], Prepared])
     paths = [capture.source.path for capture in captures]
     sensor = _one_sensor(paths, [sensor_of_capture(each.source.chirp, each.array) for each in captures])
     firsts = (
-        each.source.frame(each.source.numbers[0]).samples.tobytes() + b"%d" % each.count for each in captures
+        each.source.frame(each.source.numbers[0]).samples.tobytes() + b"%d" % each.length for each in captures
     )
     return Material(paths, sensor, b"".join(firsts), prepare)
 
