@@ -16,6 +16,7 @@ _HOMES = {
     "load_map": "workflows.localize",
     "merge": "workflows.merge",
     "batch": "workflows.batch",
+    "imagine": "workflows.imagine",
     "train": "workflows.train",
     "evaluate": "workflows.evaluate",
     "detect": "workflows.detect",
@@ -56,6 +57,7 @@ if TYPE_CHECKING:
     from oilbird.workflows.config import Config as Config
     from oilbird.workflows.detect import detect as detect
     from oilbird.workflows.evaluate import evaluate as evaluate
+    from oilbird.workflows.imagine import imagine as imagine
     from oilbird.workflows.localize import load_map as load_map
     from oilbird.workflows.localize import localize as localize
     from oilbird.workflows.merge import merge as merge

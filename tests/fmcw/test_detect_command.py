@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 from fmcw.scenes import uart_message
+from viewing import logged
 
 import oilbird
 from oilbird.cli import main
@@ -17,6 +18,17 @@ def detect(data, tmp_path):
         return table, np.sqrt(table["x"] ** 2 + table["y"] ** 2 + table["z"] ** 2)
 
     return run
+
+
+def test_flags_beat_the_config_file_and_the_view_shows_the_points(detect, tmp_path):
+    pytest.importorskip("rerun")
+    (config := tmp_path / "detect.toml").write_text('cfar = "ca"\nfalse_alarm_rate = 1e-3')
+    table, _ = detect("walkers", "--config", str(config), "--cfar", "os", "--threads", "1", "--rrd")
+    settings = json.loads((tmp_path / "out/summary.json").read_text())["settings"]
+    assert (settings["cfar"], settings["false_alarm_rate"]) == ("os", 1e-3)
+    shown = logged(tmp_path / "out/view.rrd")
+    assert sum(len(row["Points3D:positions"]) for row in shown["/world/detections"]) == len(table)
+    assert len(shown["/radar"]) == 2
 
 
 def test_the_strongest_walker_recedes(detect, tmp_path, capsys):

@@ -273,3 +273,16 @@ sys.exit(main(["train", "mask", {str(recording)!r}, "-o", {str(tmp_path)!r}]))""
         1,
         "oilbird: learned models need torch: pip install 'oilbird[learn]'\n",
     )
+
+
+def test_a_folder_of_models_goes_through_the_commands(recording, models, tmp_path, capsys):
+    def call(*arguments):
+        return main([*map(str, arguments), "-n", "30"])
+
+    assert call("run", recording, "--model", models, "-o", tmp_path / "run") == 0
+    assert oilbird.Map.load(tmp_path / "run").descriptor.startswith("places-1-")
+    localize = "localize", recording, "--map", tmp_path / "run", "-o", tmp_path / "found"
+    assert (call(*localize, "--model", models), call(*localize)) == (0, 1)
+    assert "descriptor" in capsys.readouterr().err
+    places = "places", recording, "-o", tmp_path / "places", "--model"
+    assert (call(*places, models), call(*places, models / "mask")) == (0, 1)

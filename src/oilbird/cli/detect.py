@@ -3,7 +3,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter, validators
 
-from oilbird.cli.options import Count, Output, Switch
+from oilbird.cli.options import Count, EstimatorFlags, Output, Switch, given
 
 
 def command(
@@ -15,13 +15,14 @@ def command(
     output: Output = None,
     model: Path | None = None,
     keep_static: Switch = False,
-    cfar: Literal["os", "ca"] = "os",
-    false_alarm_rate: float = 1e-6,
-    angles: Literal["fft", "capon", "music"] = "fft",
+    cfar: Literal["os", "ca"] | None = None,
+    false_alarm_rate: float | None = None,
+    angles: Literal["fft", "capon", "music"] | None = None,
     lanes: Literal[2, 4] | None = None,
     sample_order: Literal["iq", "qi"] | None = None,
     jump: Annotated[int, Parameter(alias="-j", validator=validators.Number(gte=0))] = 0,
     n_scans: Annotated[Count, Parameter(alias="-n")] = None,
+    running: EstimatorFlags | None = None,
 ) -> None:
     """Turn a TI radar's raw samples into heatmaps and points.
 
@@ -39,11 +40,11 @@ def command(
     keep_static
         Also report what does not move.
     cfar
-        Ordered-statistic or cell-averaging threshold.
+        Ordered-statistic, the default, or cell-averaging threshold.
     false_alarm_rate
-        The chance that noise passes the threshold, per cell.
+        The chance that noise passes the threshold, per cell. The default is 1e-6.
     angles
-        Capon and MUSIC are slower, and can split two targets in one cell.
+        Capon and MUSIC are slower than the default, and can split two targets in one cell.
     lanes
         LVDS lanes of the capture, if the chirp file is silent or wrong.
     sample_order
@@ -67,10 +68,11 @@ def command(
         model=model,
         progress=True,
         announce=lambda line: print(line, flush=True),
-        keep_static=keep_static,
+        keep_static=keep_static or None,
         cfar=cfar,
         false_alarm_rate=false_alarm_rate,
         angles=angles,
+        **given(running),
     )
     summary = result.summary
     print(

@@ -79,7 +79,7 @@ class TimedCamera:
     @classmethod
     def of(cls, recording: Recording) -> "TimedCamera | None":
         if isinstance(recording, RadarAndCamera):
-            return cls(recording.camera._source)
+            return cls(recording.camera.source)
         source = radiate.camera_frames(recording.path, []) if recording.format == "RADIATE" else None
         return cls(source) if source else None
 

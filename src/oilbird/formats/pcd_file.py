@@ -1,7 +1,7 @@
 """PCD files, through pypcd4."""
 
 import re
-from io import BytesIO
+from io import BufferedReader, BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -13,4 +13,4 @@ def load_pcd(path: Path) -> Any:
     content = path.read_bytes()
     if re.search(rb"^DATA\s+ascii", content[: 2**16], re.MULTILINE):
         content = b"\n".join(b" ".join(line.split()) for line in content.splitlines())
-    return PointCloud.from_fileobj(BytesIO(content))
+    return PointCloud.from_fileobj(BufferedReader(BytesIO(content)))

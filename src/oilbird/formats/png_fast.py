@@ -18,7 +18,7 @@ def decode_differences(header: bytes, data: bytes) -> Array | None:
     width, height, *layout = struct.unpack_from(">II5B", header)
     if layout != _PLAIN_GREY or not width * height:
         return None
-    with suppress(isal_zlib.error, ValueError):
+    with suppress(isal_zlib.error, ValueError):  # type: ignore[arg-type]
         for count in (min(height, 4), height):  # a few rows give most other kinds away
             inflated = isal_zlib.decompressobj().decompress(data, count * (width + 1))
             rows = np.frombuffer(inflated, np.uint8).reshape(count, width + 1)

@@ -73,7 +73,7 @@ class DriveViewer:
         self._T_world_submap = np.concatenate([self._T_world_submap, poses[known:]])
         moved = np.flatnonzero(np.abs(poses - self._T_world_submap).max(axis=(1, 2)) > VISIBLE)
         self._T_world_submap[moved] = poses[moved]
-        for node in moved:
+        for node in moved.tolist():
             self._canvas.place(f"map/{node}", poses[node])
         for number, (first, second, *_) in enumerate(loop.edge for loop in outline.loops):
             if number >= self._loops:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 CURVE_POINTS = 100
 PANELS_IN_A_ROW = 4
-TELLING_M = 150.0
+TELLING_M, TELLING_SCANS = 150.0, 20
 CLEAR = 0.05  # of the default's error; a smaller difference on one stretch of road is chance
 
 
@@ -25,10 +25,12 @@ def verdict(summary: dict[str, Any]) -> tuple[str, str]:
     if not gains:
         return (
             "mixed",
-            "Nothing here shows whether it beats the default; compare the two on a drive with a reference.",
+            "Nothing here shows whether it beats the default; compare the two on data whose truth is known.",
         )
     if (metres := summary["held_out"].get("distance_m", TELLING_M)) < TELLING_M:
         return "mixed", f"{metres:.0f} m of held-out road is too little to judge by; try it on another drive."
+    if (scans := summary["held_out"].get("scans", TELLING_SCANS)) < TELLING_SCANS:
+        return "mixed", f"{scans} held-out scans are too few to judge by; try it on another recording."
     if min(gains) < -CLEAR:
         return "bad", "On held-out data it is worse than a simpler method. Use that, or train on more data."
     if max(gains) > CLEAR:

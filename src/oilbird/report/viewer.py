@@ -3,7 +3,7 @@
 import os
 import sys
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -13,9 +13,12 @@ import rerun as rr
 import rerun.blueprint as layout
 
 from oilbird.errors import OutputError
+from oilbird.fmcw import Maps
 from oilbird.geometry import Array
+from oilbird.sensors import PointScan
 
 PICTURE_WIDTH = 640
+MAPS_EVERY = 5  # frames
 TRAIL = 200  # positions
 BLUE, ORANGE, GREEN, GREY = (60, 140, 255), (255, 170, 0), (40, 220, 130), (170, 170, 170)
 Colour = tuple[int, int, int]
@@ -59,6 +62,15 @@ class Canvas:
         self._trail.append(position)
         self.lines("trail", [np.array(self._trail)])
         self.plot("range", float(np.linalg.norm(position)))
+
+    def detections(self, number: int, scan: PointScan, maps_of: Callable[[int], Maps | None]) -> None:
+        """Maps cost far more than points, so only some frames get one."""
+        self.at(scan.time_ns or number)
+        self.points("detections", scan.points, pixels=3)
+        self.plot("points", len(scan.points))
+        if number % MAPS_EVERY == 0 and (maps := maps_of(number)):
+            over_noise_db = maps.range_doppler[::-1] - np.median(maps.range_doppler)
+            self.picture("radar", (over_noise_db * 6).clip(0, 255).astype(np.uint8))
 
     def plot(self, name: str, value: float) -> None:
         self._log(f"plots/{name}", rr.Scalars(value))

@@ -85,7 +85,7 @@ def _jobs(recordings: list[Path], files: list[Path], folder: Path, flags: dict[s
     if not recordings:
         raise InputError("give at least one recording")
     require("cluster", "a batch needs", "distributed", "cryptography")
-    configs = {file: resolve(file, **flags) for file in files or [None]}
+    configs = {file: resolve(file, **flags) for file in list[Path | None](files) or [None]}
     for path in [*recordings, *files]:
         if path.resolve().is_relative_to(folder):
             raise OutputError(f"{path} is inside {folder}, where the results go; name another folder")

@@ -77,7 +77,7 @@ def _fingerprint(job: Job) -> str:
     for root in filter(
         None, (job.recording, config.rig, config.chirp, config.model, config.board, config.features)
     ):
-        for path in _files(Path(root)):
+        for path in _files(Path(str(root))):
             if not path.is_relative_to(job.batch):
                 digest.update(bytes(path) + f"{(stat := path.stat()).st_size} {stat.st_mtime_ns}".encode())
     digest.update(recording.scan_times_ns.tobytes() + recording.imu_times_ns.tobytes())

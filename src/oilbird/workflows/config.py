@@ -48,7 +48,9 @@ class Config(Settings):
 
 def resolve(config: StrPath | Config | None, **flags: Any) -> Config:
     """A flag of None was not given."""
-    values = config.model_dump() if isinstance(config, Config) else _read(Path(config)) if config else {}
+    values = (
+        config.model_dump() if isinstance(config, Config) else read_settings(Path(config)) if config else {}
+    )
     values |= {name: value for name, value in flags.items() if value is not None}
     try:
         resolved = Config.model_validate(values)
@@ -70,7 +72,7 @@ def _names_a_file(features: Any) -> bool:
     return str(features).lower().endswith(".onnx")
 
 
-def _read(path: Path) -> dict[str, Any]:
+def read_settings(path: Path) -> dict[str, Any]:
     try:
         values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except ValueError as error:

@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple, TextIO
+from typing import Any, Literal, NamedTuple, TextIO
 
 import numpy as np
+from pydantic import BaseModel, ConfigDict, ValidationError
+from threadpoolctl import threadpool_limits
 
 from oilbird.chirp import AdcFrame, AntennaArray
 from oilbird.errors import InputError
@@ -19,9 +21,11 @@ from oilbird.geometry import Array
 from oilbird.report.detect import write_detect_report
 from oilbird.sensors import PointScan
 from oilbird.workflows.capture import calibration_notes, open_source
+from oilbird.workflows.config import read_settings
 from oilbird.workflows.occupancy import MapImages, detector_network, learned_detector
 from oilbird.workflows.progress import Stopwatch, deferred_interrupt, progress_bar
 from oilbird.workflows.results import ResultFolder
+from oilbird.workflows.viewing import canvas
 
 _PLOTTED_POINTS = 30_000
 
@@ -43,12 +47,17 @@ def detect(
     lanes: int | None = None,
     q_first: bool | None = None,
     model: StrPath | None = None,
+    config: StrPath | None = None,
+    threads: int | None = None,
+    visualize: bool = False,
+    rrd: bool = False,
     progress: bool = False,
     announce: Callable[[str], None] = lambda line: None,
     **settings: Any,
 ) -> Detections:
     """What `oilbird detect` does. `settings` are the `Detector`'s; `announce` hears what was assumed."""
     request = Request(jump=jump, n_scans=n_scans)
+    settings = _stated(config) | {name: value for name, value in settings.items() if value is not None}
     if not (chirp or board) and Path(capture).exists() and MapImages.recognises(Path(capture)):
         job = _of_images(MapImages.in_folder(Path(capture)), request, model)
     else:
@@ -66,11 +75,15 @@ def detect(
         (folder.draft / "clusters.csv").open("w", encoding="utf-8") as clusters,
         progress_bar("Detecting", count, progress) as advance,
         deferred_interrupt() as interrupted,
+        threadpool_limits(threads),
+        canvas(visualize, rrd, folder.draft, job.facts["notes"], ["radar"]) as view,
     ):
         points.write("frame,time,x,y,z,doppler,snr\n")
         clusters.write("frame,time,cluster,points,x,y,z,doppler\n")
         for number, scan in zip(job.numbers, job.scans(tally), strict=True):
             tally.write(int(number), scan, points, clusters)
+            if view:
+                view.detections(number, scan, job.maps)
             advance()
             if interrupted.is_set():
                 break
@@ -83,6 +96,27 @@ def detect(
     if interrupted.is_set():
         raise KeyboardInterrupt(f"the first {tally.frames} frames are in {folder.path}")
     return Detections(folder.path, summary)
+
+
+class _Stated(BaseModel):
+    """What a config file may hold."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    keep_static: bool = False
+    cfar: Literal["os", "ca"] = "os"
+    false_alarm_rate: float = 1e-6
+    angles: Literal["fft", "capon", "music"] = "fft"
+
+
+def _stated(config: StrPath | None) -> dict[str, Any]:
+    try:
+        return _Stated.model_validate(read_settings(Path(config)) if config else {}).model_dump()
+    except ValidationError as error:
+        key, problem = error.errors()[0]["loc"][0], error.errors()[0]["msg"]
+        raise InputError(
+            f"{config}: {key}: {problem}; the keys are {', '.join(_Stated.model_fields)}"
+        ) from None
 
 
 class _Job(NamedTuple):

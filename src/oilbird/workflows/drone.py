@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from oilbird import drone
 from oilbird.drone.clock import interpolate
@@ -45,6 +46,7 @@ def calibrate(
     board: StrPath | None = None,
     jump: int = 0,
     n_scans: int | None = None,
+    threads: int | None = None,
     progress: bool = False,
 ) -> Result:
     """What `oilbird drone calibrate` does."""
@@ -54,7 +56,10 @@ def calibrate(
     camera_s, camera_points = _camera_track(images, flight.capture.notes, progress)
     observations = list(flight.observations(progress))
     try:
-        result = drone.calibrate(flight.capture.chirp, flight.array, observations, camera_s, camera_points)
+        with threadpool_limits(threads):
+            result = drone.calibrate(
+                flight.capture.chirp, flight.array, observations, camera_s, camera_points
+            )
     except InputError as error:
         raise InputError(f"{recording}: {error}") from None
     write_calibration(result.calibration.as_dict(), folder.draft)
@@ -87,6 +92,7 @@ def track(
     board: StrPath | None = None,
     jump: int = 0,
     n_scans: int | None = None,
+    threads: int | None = None,
     visualize: bool = False,
     rrd: bool = False,
     progress: bool = False,
@@ -103,6 +109,7 @@ def track(
     times, fixes, regressed = [], [], []
     with (
         deferred_interrupt() as interrupted,
+        threadpool_limits(threads),
         canvas(visualize, rrd, folder.draft, flight.capture.notes) as view,
     ):
         for observation in flight.observations(progress):

@@ -36,6 +36,7 @@ NETWORKS = {
 }
 """Each is in the module of `oilbird.models` that is named after its kind."""
 FRONT_END_MODELS = ("mask", "keypoints", "places", "flow")
+OTHER_JOBS_MODELS = ("imagine",)
 
 
 def with_models(rig: Rig, settings: Settings, folder: StrPath | None) -> Rig | FrontEnd:
@@ -72,6 +73,8 @@ def radar_descriptor(folder: StrPath | None) -> RadarView:
     if folder is None:
         return RadarView(SpectrumDescriber(), PlanarRegistrar())
     models = Models(folder)
+    if "places" not in models and "keypoints" not in models:
+        raise InputError(f"{folder} holds neither a places nor a keypoints model; give one, or drop --model")
     return RadarView(models.describer(SpectrumDescriber()), models.registrar(PlanarRegistrar()))
 
 
@@ -100,7 +103,10 @@ class Models:
     def __init__(self, folder: StrPath, rig: Rig | None = None) -> None:
         self._found: dict[str, tuple[Path, Description | None]] = {}
         for path in _model_folders(Path(folder)) or [Path(folder)]:
-            description = None if (path / CLASSES).is_file() else Description.read(path, list(NETWORKS))
+            kinds = [*NETWORKS] if path == Path(folder) else [*NETWORKS, *OTHER_JOBS_MODELS]
+            description = None if (path / CLASSES).is_file() else Description.read(path, kinds)
+            if description and description.kind in OTHER_JOBS_MODELS:
+                continue
             if description and rig:
                 description.check(path, sensor_of(rig))
             kind = description.kind if description else "mask"

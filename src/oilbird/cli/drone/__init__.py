@@ -20,3 +20,5 @@ class FlightFlags:
     """First radar frame, counted from 0."""
     n_scans: Annotated[Count, Parameter(alias="-n")] = None
     """How many radar frames to read."""
+    threads: Count = None
+    """The most threads to use."""

@@ -23,7 +23,7 @@ class TrainingFlags:
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     """Where to train. auto takes a GPU if there is one."""
     config: Path | None = None
-    """TOML file of settings for reading the recordings and for the SLAM that gives the poses."""
+    """TOML file of settings for reading the recordings, and for SLAM where that gives poses."""
     threads: Count = None
     """How many threads to train with."""
 

@@ -77,7 +77,7 @@ def decode(content: bytes, name: str) -> Array | str:
 
 class CameraRecording(Recording):
     def __init__(self, source: FrameSource, request: Request) -> None:
-        self.path, self.format, self.notes, self._source = source.path, source.format, source.notes, source
+        self.path, self.format, self.notes, self.source = source.path, source.format, source.notes, source
         if request.topics and "bag" not in self.format:
             raise InputError(f"{self.path} holds one camera's images and no topics; leave out --topic")
         stated = StatedCamera.find(request, source.folder, self.notes)
@@ -90,7 +90,7 @@ class CameraRecording(Recording):
             self.notes.append("No reference was found, so the trajectory cannot be scored.")
 
     def stream(self, threads: int = 1) -> Iterator[Image | UnreadableScan]:
-        frames, (width, height) = self._source.frames(self._numbers), self._source.size
+        frames, (width, height) = self.source.frames(self._numbers), self.source.size
         frames = _read_ahead(frames) if threads > 1 else frames
         for number, time_ns, sound, frame in zip(
             self._numbers, self.scan_times_ns.tolist(), self._sound, frames, strict=False
@@ -105,7 +105,7 @@ class CameraRecording(Recording):
                 yield Image(time_ns, frame)
 
     def reference(self) -> Trajectory | None:
-        source = self._source
+        source = self.source
         with noting_damage(self.notes, "reference"):
             if source.reference_file:
                 reference = read_trajectory(source.reference_file)

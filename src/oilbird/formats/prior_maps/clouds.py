@@ -7,6 +7,7 @@ import numpy as np
 
 from oilbird.errors import InputError
 from oilbird.formats.limits import stated_points
+from oilbird.formats.pcd_file import load_pcd
 from oilbird.formats.prior_maps import ground
 from oilbird.formats.prior_maps.plan import Plan, check_size, decoding
 from oilbird.geometry import Array
@@ -44,10 +45,8 @@ def _ply(path: Path) -> Array:
 
 
 def _pcd(path: Path) -> Array:
-    from pypcd4 import PointCloud
-
     count = _stated_count(path)
-    return _whole(path, PointCloud.from_path(path).numpy(("x", "y", "z")), count)
+    return _whole(path, load_pcd(path).numpy(("x", "y", "z")), count)
 
 
 def _las(path: Path) -> Array:
