@@ -15,7 +15,7 @@ from oilbird.errors import OilbirdError
 FIRST_VERBS = ["demo", "run", "localize", "merge", "info", "eval"]
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def application() -> App:
     app = App(
         name="oilbird",
         help="Localization that works when cameras go blind.",
@@ -25,11 +25,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
         result_action="return_value",
         suppress_keyboard_interrupt=False,
     )
+    _add_verbs(app, sys.modules[__name__])
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a file's name need not be in the terminal's encoding
-    _add_verbs(app, sys.modules[__name__])
     try:
-        app(arguments, exit_on_error=False, print_error=False)
+        application()(arguments, exit_on_error=False, print_error=False)
     except CycloptsError as error:
         return _fail(f"{error} See --help.", 2)
     except (OilbirdError, OSError) as error:
