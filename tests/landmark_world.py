@@ -45,7 +45,9 @@ class LandmarkFrontEnd:
         self._steps.append(step)
         self._odom.append(pose)
         rigid = se3.without_scale(pose)
-        self._history.append(Estimate(step, Status.TRACKED, rigid, rigid, np.zeros(6), np.zeros((6, 6)), 1))
+        self._history.append(
+            Estimate(step * 10**8, Status.TRACKED, rigid, rigid, np.zeros(6), np.zeros((6, 6)), 1)
+        )
         if len(self._steps) % EVERY == 1:
             self._submaps.append(self.view(wide=True))
         return self._history[-1]

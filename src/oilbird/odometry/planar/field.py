@@ -78,7 +78,7 @@ def _draw(density: Array, cells: Array, weights: Array, viewpoint: Array) -> Non
                 density[u, v] += height * max(1 - a * a - b * b, 0.0) ** 3
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, nogil=True, fastmath=True, inline="always")
 def _spline(t: float) -> tuple[tuple[float, ...], ...]:
     """The four cubic B-spline weights, with their first and second derivatives."""
     s = 1 - t

@@ -106,7 +106,8 @@ def _smooth(power: Array, pooled: int) -> Array:
     return profiles
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+# Inlined, as separate copies of reordered sums differ between a first and a cached run.
+@njit(cache=True, nogil=True, fastmath=True, inline="always")
 def _noise(profile: Array) -> tuple[float, float]:
     """The mean and standard deviation of a beam, with its echoes clipped away."""
     ceiling, mean, sigma = np.float32(256), np.float32(0), 0.0
