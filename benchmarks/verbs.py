@@ -24,6 +24,7 @@ INPUTS = {  # how to make it, and its tiny and its large size
     "4d": (f"4d {{}} {WORLD} --start-speed 10 --length", 40, 9000),
     "camera": (f"camera {{}} {WORLD} --length", 20, 1500),
     "drone": ("drone {} --room 31 --seed 31 --seconds", 20, 200),
+    "paired": ("paired {} --seed 31 --seconds", 10, 100),
 }
 JOBS = {  # its input, and its arguments
     "info": ("spinning", "info spinning"),
@@ -42,6 +43,8 @@ JOBS = {  # its input, and its arguments
     "detect": ("drone", "detect drone --chirp drone/profile.cfg --board iwr6843ods -o out"),
     "drone calibrate": ("drone", "drone calibrate drone -o drone.out"),
     "drone track": ("drone", "drone track drone --calibration drone.out -o out"),
+    "train": ("paired", "train imagine paired --steps 100 --threads 1 -o paired.out"),
+    "imagine": ("paired", "imagine paired --model paired.out --threads 1 -o out"),
 }
 
 

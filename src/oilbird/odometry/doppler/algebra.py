@@ -5,7 +5,8 @@ from numba import njit
 
 from oilbird.geometry import Array
 
-kernel = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+# No fastmath: where kernels call kernels, it rounds differently in a first and in a cached run.
+kernel = njit(cache=True, nogil=True, error_model="numpy")
 Triple = tuple[float, float, float]
 
 
