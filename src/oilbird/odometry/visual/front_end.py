@@ -73,6 +73,8 @@ class VisualFrontEnd:
         return estimate
 
     def take_submaps(self) -> list[Submap]:
+        if self._tracker.busy:  # a loop's work can wait for the next frame
+            return []
         submaps, self._submaps = self._submaps, []
         return submaps
 

@@ -72,6 +72,8 @@ class Tracker:
         self.settled: list[tuple[Keyframe, LocalMap]] = []
         """Keyframes that will move no more, for the caller to take."""
         self.keyframe_count = self.segments = self.relocalizations = 0
+        self.busy = False
+        """Whether the last frame took the long step of adjusting the whole local map."""
         self._loss: _Loss | None = None
         self._unsettled: deque[Frame] = deque()
         self._window: deque[Keyframe] = deque()
@@ -80,6 +82,7 @@ class Tracker:
         self._velocity, self._doubt = np.zeros(6), 1.0
 
     def add(self, time_s: float, picture: Picture) -> Frame:
+        self.busy = False
         picture = picture._replace(doubt=max(picture.doubt, self._doubt))
         before, self._picture, self._features = self._picture or picture, picture, None
         last = self.frames[-1] if self.frames else Frame(time_s, Status.LOST, None, np.eye(4), np.eye(6), 0)
@@ -103,6 +106,7 @@ class Tracker:
         return frame
 
     def finish(self) -> None:
+        self.busy = False
         if len(self.map.keyframes) > self._settings.window:
             self._adjust_all()
         self._settle(0)
@@ -230,6 +234,7 @@ class Tracker:
             map_.adjust(self._settings.window)
             if self.keyframe_count % CALIBRATE_EVERY == 0 and len(map_.keyframes) > self._settings.window:
                 self._adjust_all()
+                self.busy = True
             self.tracks = self.tracks.take(np.isin(ids, keyframe.ids))
             self._settle(self._settings.window)
         else:
