@@ -91,12 +91,11 @@ def canvas_on(
 ) -> Iterator[Canvas]:
     """A window, a file or both. Each of the `pictures` gets a panel."""
     panels = [layout.Spatial2DView(origin=name) for name in pictures]
+    scene = layout.Spatial3DView(origin="world", background=(14, 17, 23), line_grid=False)
     blueprint = layout.Blueprint(
         layout.Horizontal(
-            layout.Spatial3DView(origin="world", background=(14, 17, 23), line_grid=False),
-            layout.Vertical(
-                *panels, layout.TimeSeriesView(origin="plots"), layout.TextLogView(origin="status")
-            ),
+            layout.Vertical(scene, layout.TextLogView(origin="status"), row_shares=[4, 1]),
+            layout.Vertical(*panels, layout.TimeSeriesView(origin="plots")),
             column_shares=[2, 1],
         ),
         collapse_panels=True,
